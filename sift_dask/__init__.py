@@ -1,0 +1,56 @@
+"""Dask-distributed data cubes for astronomers.
+
+The functions load on first use, so that importing the package, and `sift --help`, are quick.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from sift_dask.core.errors import InputError, SiftError, StoreError
+from sift_dask.core.version import __version__
+
+if TYPE_CHECKING:
+    from sift_dask.store.reading import open_store as open
+    from sift_dask.workflows.cube import cube
+    from sift_dask.workflows.demo import demo
+    from sift_dask.workflows.export import export
+    from sift_dask.workflows.inspection import info, wcs
+    from sift_dask.workflows.report import report
+    from sift_dask.workflows.segment import segment
+
+_FUNCTIONS = {
+    "cube": "workflows.cube:cube",
+    "demo": "workflows.demo:demo",
+    "export": "workflows.export:export",
+    "info": "workflows.inspection:info",
+    "open": "store.reading:open_store",
+    "report": "workflows.report:report",
+    "segment": "workflows.segment:segment",
+    "wcs": "workflows.inspection:wcs",
+}
+
+__all__ = [
+    "InputError",
+    "SiftError",
+    "StoreError",
+    "__version__",
+    "cube",
+    "demo",
+    "export",
+    "info",
+    "open",
+    "report",
+    "segment",
+    "wcs",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _FUNCTIONS:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    module, function = _FUNCTIONS[name].split(":")
+    return getattr(import_module(f"{__name__}.{module}"), function)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""The stage from spectra and latents to categories."""

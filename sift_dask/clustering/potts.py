@@ -1,0 +1,101 @@
+"""The neighbour prior: a Potts model, solved by mean-field sweeps."""
+
+import numba
+import numpy as np
+
+from sift_dask.clustering.field import Field
+from sift_dask.core.arrays import Array
+
+_CORNER = 0.71
+_NEGLIGIBLE = -14.0
+_LOUDEST_VOTE = 6.0
+"""Nats. No single bright pixel may decide for all its surroundings in the first guess."""
+import os
+_CLEAR_LEAD = float(os.environ.get("LEAD",5))
+
+
+def first_guess(field: Field, evidence: Array, weights: Array) -> Array:
+    """Responsibilities from the evidence, pooled until one category leads clearly."""
+    prior = np.log(weights + 1e-6, dtype=np.float32)
+    relative = evidence - _best(evidence)[:, None]
+    pooled = field.pool_until(np.maximum(relative, -_LOUDEST_VOTE), lambda each: _leads(each + prior))
+    return softmax(np.where(_leads(relative + prior)[:, None], relative, pooled) + prior)
+
+
+def _leads(evidence: Array) -> Array:
+    close = evidence > _best(evidence)[:, None] - _CLEAR_LEAD
+    return np.asarray(close @ np.ones(evidence.shape[1], np.float32) == 1)
+
+
+def _best(logits: Array) -> Array:
+    # numpy reduces a short last axis many times slower than a long first one.
+    return np.asarray(np.ascontiguousarray(logits.T).max(axis=0))
+
+
+def softmax(logits: Array) -> Array:
+    weights = np.exp(np.maximum(logits - _best(logits)[:, None], 3 * _NEGLIGIBLE), dtype=np.float32)
+    return np.asarray(weights / (weights @ np.ones(logits.shape[1], np.float32))[:, None])
+
+
+def shares(responsibility: Array) -> Array:
+    """Each category's share of the pixels."""
+    return np.asarray(np.ones(len(responsibility), np.float32) @ responsibility / len(responsibility))
+
+
+def log_partition(logits: Array) -> float:
+    """The sum over pixels of log(sum(exp)) over categories."""
+    by_category = np.ascontiguousarray(logits.T)
+    best = by_category.max(axis=0)
+    total = np.exp(np.maximum(by_category - best, _NEGLIGIBLE)).sum(axis=0)
+    return float(np.sum(best + np.log(total), dtype=np.float64))
+
+
+def settle(field: Field, evidence: Array, start: Array, coupling: float, sweeps: int) -> Array:
+    """Responsibilities, (pixel, category), after `sweeps` updates of every pixel from `start`."""
+    state = np.zeros((len(field) + 1, start.shape[1]), np.float32)
+    state[:-1] = start
+    _sweep(
+        np.ascontiguousarray(evidence, np.float32),
+        state,
+        field.neighbours,
+        np.float32(coupling),
+        sweeps,
+    )
+    return state[:-1]
+
+
+def votes(field: Field, responsibility: Array) -> Array:
+    """The weighted sum of each pixel's neighbours' responsibilities."""
+    padded = np.vstack([responsibility, np.zeros_like(responsibility[:1])])
+    sides, corners = (
+        sum(padded.take(field.neighbours[:, i], axis=0) for i in four)
+        for four in (range(4), range(4, 8))
+    )
+    return np.asarray(sides + np.float32(_CORNER) * corners)
+
+
+@numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def _sweep(evidence: Array, state: Array, neighbours: Array, coupling: float, sweeps: int) -> None:
+    pixels, categories = evidence.shape
+    corner = np.float32(_CORNER)
+    for sweep in range(sweeps):
+        for step in range(pixels):
+            # Alternate directions, so that boundaries do not drift with the scan.
+            i = step if sweep % 2 else pixels - 1 - step
+            a, b, c, d = neighbours[i, 0], neighbours[i, 1], neighbours[i, 2], neighbours[i, 3]
+            e, f, g, h = neighbours[i, 4], neighbours[i, 5], neighbours[i, 6], neighbours[i, 7]
+            best = np.float32(-1e30)
+            for k in range(categories):
+                sides = state[a, k] + state[b, k] + state[c, k] + state[d, k]
+                corners = state[e, k] + state[f, k] + state[g, k] + state[h, k]
+                logit = evidence[i, k] + coupling * (sides + corner * corners)
+                state[i, k] = logit
+                best = logit if logit > best else best
+            total = np.float32(0)
+            for k in range(categories):
+                logit = state[i, k] - best
+                weight = np.exp(logit) if logit > _NEGLIGIBLE else np.float32(0)
+                state[i, k] = weight
+                total += weight
+            for k in range(categories):
+                state[i, k] /= total

@@ -1,0 +1,1 @@
+"""Where tasks run: threads, a local cluster or a scheduler."""

@@ -1,0 +1,36 @@
+"""Progress on stderr: bars in a terminal, and a line a step in a log."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+Update = Callable[[int, int], None]
+"""Called with the work done and the work in all."""
+
+
+class Reporter:
+    """Tells the user what is going on, unless it is quiet."""
+
+    def __init__(self, *, quiet: bool) -> None:
+        self._quiet = quiet
+
+    def say(self, message: str) -> None:
+        if not self._quiet:
+            print(message, file=sys.stderr, flush=True)
+
+    @contextmanager
+    def bar(self, label: str) -> Iterator[Update]:
+        console = Console(stderr=True)
+        if self._quiet or not (console.is_terminal or console.is_jupyter):
+            self.say(f"  {label}")
+            yield lambda done, total: None
+            return
+        text = TextColumn("  {task.description:<28}", markup=False)
+        remaining = TimeRemainingColumn(elapsed_when_finished=True)
+        with Progress(text, BarColumn(), TaskProgressColumn(), remaining, console=console) as bars:
+            task = bars.add_task(label, total=None)
+            yield lambda done, total: bars.update(task, completed=done, total=total)
+            bars.update(task, completed=1, total=1)

@@ -1,0 +1,1 @@
+"""The shared nouns: grids, product schemas, settings and errors."""

@@ -1,0 +1,1 @@
+"""Astronomers' files, read and written."""

@@ -1,0 +1,262 @@
+"""Describe an X-ray event list from its headers, and read its rows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from astropy.io import fits
+from astropy.wcs import WCS
+
+from sift_dask.core.arrays import Array
+from sift_dask.core.errors import InputError
+from sift_dask.core.grid import Grid
+from sift_dask.core.settings import KEV, unit_factor
+from sift_dask.formats.fitsfile import FitsFile, Scaling, inherited_header
+from sift_dask.formats.livetime import live_time
+from sift_dask.formats.missions import EnergyColumn, Mission, find_mission
+from sift_dask.formats.settings import EventColumns
+
+BLOCK_ROWS = 2**16
+"""Rows read at a time: few enough for the arithmetic on them to stay in the CPU's cache."""
+
+_UNKNOWN_CHANNEL_KEV = 0.01
+_ENERGY_NAMES = ("ENERGY", "PI", "SIGNAL", "PHA")
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    dtype: np.dtype[Any]
+    offset: int
+    scaling: Scaling
+
+    @property
+    def integer(self) -> bool:
+        return self.dtype.kind in "iu" and self.scaling.scale == 1
+
+    def read(self, rows: Array) -> Array:
+        stored = np.ndarray(len(rows), self.dtype, rows, self.offset, rows.strides[:1])
+        return self.scaling.apply(stored)
+
+
+@dataclass(frozen=True)
+class EventList:
+    """All that a task needs to read one file's events."""
+
+    name: Path
+    path: Path
+    offset: int
+    rows: int
+    row_bytes: int
+    x: Column
+    y: Column
+    energy: Column
+    gain: EnergyColumn
+    sky: Grid | None
+    """The WCS of `x` and `y`, which count from 1; None where they are in degrees."""
+    frame: dict[str, Any]
+    mission: Mission
+    live_time: float | None
+    header: dict[str, Any]
+    """The target's name and the observation's number."""
+    remarks: tuple[str, ...]
+
+    @property
+    def channelled(self) -> bool:
+        """Whether the energy column numbers channels, rather than giving whole eV."""
+        return self.energy.integer and self.gain.gain != KEV["eV"]
+
+    def blocks(self, start: int, stop: int) -> Iterator[Array]:
+        """Raw rows, as (row, byte). Each block overwrites the one before."""
+        buffer = np.empty((min(BLOCK_ROWS, stop - start), self.row_bytes), np.uint8)
+        with self.path.open("rb") as file:
+            file.seek(self.offset + start * self.row_bytes)
+            for first in range(start, stop, BLOCK_ROWS):
+                block = buffer[: stop - first]
+                if file.readinto(block.data) != block.nbytes:
+                    raise InputError(f"{self.name} is cut short (truncated). Fetch it again")
+                yield block
+
+
+def find_events(hdus: fits.HDUList, columns: EventColumns) -> int | None:
+    """The first table with sky positions. Missions name it differently, and put it anywhere."""
+    tables = [i for i, hdu in enumerate(hdus) if isinstance(hdu, fits.BinTableHDU)]
+    placed = [i for i in tables if _position_pairs(hdus[i], columns)]
+    energies = {*_ENERGY_NAMES, (columns.energy_column or "").upper()}
+    ranked = sorted(placed, key=lambda i: not energies & set(_names(hdus[i])))
+    return ranked[0] if ranked else None
+
+
+def describe_events(
+    file: FitsFile, hdus: fits.HDUList, index: int, given: EventColumns
+) -> EventList:
+    """Read the headers of the event table at `index`."""
+    table, header = hdus[index], inherited_header(hdus, index)
+    if table.header["NAXIS2"] == 0:
+        raise InputError(f"{file.name} holds no events. Check the filter that made it")
+    frame = _frame(header)
+    x, y, sky = _positions(file, table, header, frame, given)
+    seconds, remark = live_time(hdus, header)
+    mission = find_mission(header)
+    gain = _gain(file, table, header, mission, given)
+    energy = _column(file, table, gain.name)
+    return EventList(
+        name=file.name,
+        path=file.path,
+        offset=table.fileinfo()["datLoc"],
+        rows=table.header["NAXIS2"],
+        row_bytes=table.header["NAXIS1"],
+        x=_column(file, table, x),
+        y=_column(file, table, y),
+        energy=energy,
+        gain=gain,
+        sky=sky,
+        frame=frame,
+        mission=_with_channels(mission, header, gain, energy, own=given.gain is not None),
+        live_time=seconds,
+        header={key: str(header[key]).strip() for key in ("OBJECT", "OBS_ID") if key in header},
+        remarks=(f"{file.name.name}: {remark}",) if remark else (),
+    )
+
+
+def sky_wcs(
+    axes: tuple[str, str],
+    crval: tuple[float, float],
+    crpix: tuple[float, float],
+    cdelt: tuple[float, float],
+    frame: dict[str, Any],
+    rotation: float = 0.0,
+) -> WCS:
+    """A two-axis WCS from its numbers. astropy's own reader of column keys can crash."""
+    wcs = WCS(naxis=2)
+    wcs.wcs.ctype, wcs.wcs.crval, wcs.wcs.crpix, wcs.wcs.cdelt = axes, crval, crpix, cdelt
+    if rotation:
+        wcs.wcs.crota = (0, rotation)
+    for name, value in frame.items():
+        setattr(wcs.wcs, name, value)
+    wcs.wcs.set()
+    return wcs
+
+
+def _names(table: fits.BinTableHDU) -> list[str]:
+    return [name.upper() for name in table.columns.names]
+
+
+def _position_pairs(table: fits.BinTableHDU, given: EventColumns) -> list[tuple[str, str]]:
+    pairs = [("X", "Y"), ("RA", "DEC")]
+    if given.x_column and given.y_column:
+        pairs = [(given.x_column.upper(), given.y_column.upper())]
+    return [pair for pair in pairs if set(pair) <= set(_names(table))]
+
+
+def _frame(header: dict[str, Any]) -> dict[str, Any]:
+    system = str(header.get("RADESYS", header.get("RADECSYS", ""))).strip().upper()
+    equinox = header.get("EQUINOX")
+    dated = isinstance(equinox, int | float) and equinox > 0 and system != "ICRS"
+    return {**({"radesys": system} if system else {}), **({"equinox": equinox} if dated else {})}
+
+
+def _positions(
+    file: FitsFile,
+    table: fits.BinTableHDU,
+    header: dict[str, Any],
+    frame: dict[str, Any],
+    given: EventColumns,
+) -> tuple[str, str, Grid | None]:
+    pairs = _position_pairs(table, given)
+    for x, y in pairs:
+        numbers = [_names(table).index(name) + 1 for name in (x, y)]
+        axes, crval, crpix, cdelt = (
+            tuple(header.get(f"{key}{n}") for n in numbers)
+            for key in ("TCTYP", "TCRVL", "TCRPX", "TCDLT")
+        )
+        on_sky = (str(axes[0])[:5], str(axes[1])[:5]) in [("RA---", "DEC--"), ("GLON-", "GLAT-")]
+        if on_sky and None not in (*crval, *crpix, *cdelt) and all(cdelt):
+            rotation = header.get(f"TCROT{numbers[1]}", 0.0)
+            wcs = sky_wcs(axes, crval, crpix, cdelt, frame, rotation)  # type: ignore[arg-type]
+            return x, y, Grid.from_wcs(wcs, (0, 0))
+        in_degrees = str(header.get(f"TUNIT{numbers[0]}", "deg")).lower().startswith("deg")
+        if in_degrees and x.startswith("RA") and y.startswith("DEC"):
+            return x, y, None
+    stray = [k for k in header if k.startswith("TCTYP") and int(k[5:]) > len(table.columns)]
+    cause = ": its WCS keys point at columns that were dropped" if stray else ""
+    raise InputError(
+        f"{file.name}: columns {' and '.join(pairs[0])} have no sky coordinates (TCTYPn, TCRVLn, "
+        f"TCRPXn, TCDLTn){cause}. Use the mission's original event file, or name the sky columns "
+        "with --x-column and --y-column"
+    )
+
+
+def _gain(
+    file: FitsFile,
+    table: fits.BinTableHDU,
+    header: dict[str, Any],
+    mission: Mission | None,
+    given: EventColumns,
+) -> EnergyColumn:
+    names = _names(table)
+    known = {each.name: each for each in (mission.energy if mission else ())}
+    wanted = [given.energy_column.upper()] if given.energy_column else [*known, *_ENERGY_NAMES]
+    name = next((each for each in wanted if each in names), None)
+    if name is None:
+        raise InputError(
+            f"{file.name} has no energy column {' or '.join(dict.fromkeys(wanted))}, so no "
+            f"spectra. Name one of {', '.join(names)} with --energy-column"
+        )
+    if given.gain is not None:
+        return EnergyColumn(name, given.gain, given.energy_offset or 0.0)
+    factor = unit_factor(table.columns[names.index(name)].unit or "", KEV)
+    if factor is not None:
+        return EnergyColumn(name, factor)
+    if name in known:
+        return known[name]
+    if np.ptp(table.data[name]) == 0:
+        raise no_spectra(file.name, name)
+    raise InputError(
+        f"{file.name}: the gain of column {name} is not known for {_instrument(header)}. Give the "
+        "energy of one channel with --gain, such as --gain 10eV, and any --energy-offset"
+    )
+
+
+def no_spectra(file: Path, column: str) -> InputError:
+    """The refusal of a file whose detector measures no energies."""
+    return InputError(
+        f"{file} has no spectra: every event has the same energy in column {column}. "
+        "Use data from an instrument that measures energies"
+    )
+
+
+def _instrument(header: dict[str, Any]) -> str:
+    words = (str(header.get(key, "")).strip() for key in ("TELESCOP", "INSTRUME"))
+    return " ".join(filter(None, words)) or "an unknown mission"
+
+
+def _with_channels(
+    mission: Mission | None,
+    header: dict[str, Any],
+    gain: EnergyColumn,
+    energy: Column,
+    *,
+    own: bool,
+) -> Mission:
+    """The mission, or one made up from the columns. No channels means: as many as are needed."""
+    if mission is not None and not own:
+        return mission
+    mission = mission or Mission(_instrument(header), "", (), 0.0, 0, pixel=0.0)
+    channelled = energy.integer and gain.gain != KEV["eV"]
+    width = gain.gain if channelled else mission.channel or _UNKNOWN_CHANNEL_KEV
+    first_edge = gain.offset % width if channelled else 0.0
+    return replace(mission, channel=width, channels=0, first_edge=first_edge, overflow=False)
+
+
+def _column(file: FitsFile, table: fits.BinTableHDU, name: str) -> Column:
+    index = _names(table).index(name)
+    column, layout = table.columns[index], table.columns.dtype
+    assert layout.fields is not None
+    dtype, offset = layout.fields[layout.names[index]][:2]
+    if dtype.kind not in "iuf" or "P" in str(column.format):
+        raise InputError(f"{file.name}: column {name} is not one number a row. Name another")
+    scaling = Scaling(column.bscale or 1, column.bzero or 0, column.null)
+    return Column(name, dtype.newbyteorder(">"), offset, scaling)

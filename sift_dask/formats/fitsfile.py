@@ -1,0 +1,134 @@
+"""Open FITS files, and read their pixels and rows by position rather than through astropy."""
+
+import gzip
+import hashlib
+import shutil
+import warnings
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from astropy.io import fits
+from astropy.utils.exceptions import AstropyWarning
+
+from sift_dask.core.arrays import Array, Window
+from sift_dask.core.files import replacing
+from sift_dask.core.errors import InputError
+
+_PIXEL_TYPES = {8: "u1", 16: ">i2", 32: ">i4", 64: ">i8", -32: ">f4", -64: ">f8"}
+
+
+@dataclass(frozen=True)
+class FitsFile:
+    """A file as the user named it, and an uncompressed copy that tasks can seek in."""
+
+    name: Path
+    path: Path
+
+    @classmethod
+    def prepare(cls, name: Path, scratch: Path) -> "FitsFile":
+        """Inflate a gzipped file into `scratch`, once."""
+        with name.open("rb") as file:
+            if file.read(2) != b"\x1f\x8b":
+                return cls(name, name.resolve())
+        plain = scratch / f"{hashlib.sha256(bytes(name.resolve())).hexdigest()[:16]}.fits"
+        if not plain.exists():
+            try:
+                with (
+                    replacing(plain) as partial,
+                    gzip.open(name) as source,
+                    partial.open("wb") as target,
+                ):
+                    shutil.copyfileobj(source, target, 2**20)
+            except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+                raise InputError(f"{name} is damaged ({error}). Fetch it again") from None
+        return cls(name, plain.resolve())
+
+    @contextmanager
+    def open(self) -> Iterator[fits.HDUList]:
+        """The file's HDUs, checked to be all there."""
+        with warnings.catch_warnings(), self.path.open("rb") as file:
+            warnings.simplefilter("ignore", AstropyWarning)
+            try:
+                hdus = fits.open(file, memmap=False, lazy_load_hdus=False)
+            except OSError:
+                raise InputError(
+                    f"{self.name} is not a FITS file, or is empty or cut short. Check the file"
+                ) from None
+            with hdus:
+                last = hdus[-1].fileinfo()
+                # Some writers leave off the padding of the last block.
+                if last["datLoc"] + min(last["datSpan"], hdus[-1].size) > self.path.stat().st_size:
+                    raise InputError(f"{self.name} is cut short (truncated). Fetch it again")
+                yield hdus
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """From stored numbers to values."""
+
+    scale: float = 1.0
+    zero: float = 0.0
+    null: int | None = None
+
+    def apply(self, stored: Array, dtype: Any = np.float64) -> Array:
+        values = stored.astype(dtype)
+        if self.null is not None and stored.dtype.kind != "f":
+            values[values == self.null] = np.nan
+        if (self.scale, self.zero) != (1, 0):
+            values *= self.scale
+            values += self.zero
+        return values
+
+
+@dataclass(frozen=True)
+class Pixels:
+    """Where an image's pixels lie. Small enough to travel in a task."""
+
+    path: Path
+    hdu: int
+    offset: int | None
+    """None for a tile-compressed image."""
+    dtype: str
+    shape: tuple[int, ...]
+    scaling: Scaling
+
+    @classmethod
+    def of(cls, file: FitsFile, hdus: fits.HDUList, index: int) -> "Pixels":
+        hdu = hdus[index]
+        header = hdu.header
+        offset = None if isinstance(hdu, fits.CompImageHDU) else hdu.fileinfo()["datLoc"]
+        scaling = Scaling(header.get("BSCALE", 1), header.get("BZERO", 0), header.get("BLANK"))
+        return cls(file.path, index, offset, _PIXEL_TYPES[header["BITPIX"]], hdu.shape, scaling)
+
+    def read(self, window: Window, dtype: Any = np.float64) -> Array:
+        """The values in a window, with NaN for blanks."""
+        if self.offset is None:
+            with fits.open(self.path, do_not_scale_image_data=True) as hdus:
+                return self.scaling.apply(hdus[self.hdu].section[window], dtype)
+        mapped = np.memmap(self.path, self.dtype, "r", self.offset, self.shape)
+        return self.scaling.apply(np.asarray(mapped)[window], dtype)
+
+
+def image_hdus(hdus: fits.HDUList, axes: int) -> list[int]:
+    """The HDUs that hold an image with this many axes longer than one."""
+    return [
+        index
+        for index, hdu in enumerate(hdus)
+        if hdu.is_image and sum(size > 1 for size in hdu.shape) == axes
+    ]
+
+
+def inherited_header(hdus: fits.HDUList, index: int) -> dict[str, Any]:
+    """An HDU's keywords, over those of the primary header. Cards that do not parse are skipped."""
+    keys = {}
+    for card in [*hdus[0].header.cards, *hdus[index].header.cards]:
+        try:
+            keys[card.keyword] = card.value
+        except fits.VerifyError:
+            continue
+    return {key: value for key, value in keys.items() if isinstance(value, str | int | float)}

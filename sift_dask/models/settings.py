@@ -1,0 +1,24 @@
+"""Settings of the networks and their training."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from sift_dask.core.settings import Settings
+
+
+class TrainingSettings(Settings):
+    method: Literal["default", "paper"] = "default"
+    """Ours, or the published recipe."""
+    seed: int = Field(0, ge=0, lt=2**32)
+    """The seed of every random choice."""
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    """Where the network trains."""
+    epochs: int | None = Field(None, ge=1)
+    """Passes over the training data. By default the method's own number."""
+
+
+class VaeSettings(TrainingSettings):
+    latent: Annotated[int, Field(ge=1, le=64)] | Literal["sweep"] = 4
+    """The size of the latent space, or `sweep` for the size from 2 to 10 with the least
+    validation loss."""

@@ -1,0 +1,126 @@
+"""The variational autoencoder of per-pixel spectra."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from sift_dask.core.arrays import Array
+from sift_dask.models import training
+from sift_dask.models.settings import VaeSettings
+from sift_dask.models.views import VIEWS, View
+
+LATENT_SWEEP = range(2, 11)
+TRAINING_SHARE = 0.8
+_ENCODE_ROWS = 4096
+
+
+class Network(nn.Module):
+    """Two fully connected layers each way."""
+
+    def __init__(self, bands: int, width: int, latent: int) -> None:
+        super().__init__()
+        self.encoder, self.decoder = (
+            _layers(bands, width, 2 * latent),
+            _layers(latent, width, bands),
+        )
+
+    def forward(self, inputs: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+        """The decoder's output for one draw of the latents, and each row's KL divergence."""
+        mean, log_variance = self.encoder(inputs).chunk(2, dim=1)
+        sigma = torch.exp(0.5 * log_variance)
+        noise = torch.randn(mean.shape, generator=generator, device=mean.device)
+        divergence = 0.5 * (mean * mean + sigma * sigma - log_variance - 1).sum(dim=1)
+        return self.decoder(torch.addcmul(mean, sigma, noise)), divergence
+
+
+def _layers(inputs: int, width: int, outputs: int) -> nn.Sequential:
+    with torch.device("meta"):
+        layers = nn.Sequential(
+            nn.Linear(inputs, width),
+            nn.ReLU(),
+            nn.Linear(width, width),
+            nn.ReLU(),
+            nn.Linear(width, outputs),
+        )
+    return layers.to_empty(device="cpu")
+
+
+@dataclass(frozen=True)
+class Vae:
+    """A trained network, as arrays."""
+
+    view: str
+    scale: Array
+    latent: int
+    weights: Array
+
+    def encode(self, spectra: Array) -> Array:
+        """The latent means of (pixel, band)."""
+        view = VIEWS[self.view](self.scale)
+        network = Network(len(self.scale), view.width, self.latent)
+        training.load_weights(network, self.weights)
+        inputs = torch.from_numpy(view.inputs(spectra).astype(np.float32))
+        with torch.no_grad():
+            parts = [network.encoder(part)[:, : self.latent] for part in inputs.split(_ENCODE_ROWS)]
+        return torch.cat(parts).numpy()
+
+
+class Trained(NamedTuple):
+    vae: Vae
+    losses: dict[int, Array]
+    """For each latent size tried, (training and validation, epoch)."""
+    device: str
+
+
+def train_vae(
+    spectra: Array,
+    view_name: str,
+    settings: VaeSettings,
+    checkpoint: Callable[[int], training.Checkpoint | None] = lambda latent: None,
+    progress: Callable[[int, int], None] = lambda done, total: None,
+) -> Trained:
+    """Train on a random 80% of (pixel, band); of several latent sizes keep the best on the rest."""
+    view = VIEWS[view_name].measure(spectra)
+    device = training.choose_device(settings.device, worthwhile=False)
+    plan = view.plan(settings.epochs)
+    order = torch.from_numpy(np.random.default_rng(settings.seed).permutation(len(spectra))).to(
+        device
+    )
+    cut = int(TRAINING_SHARE * len(order))
+    sizes = list(LATENT_SWEEP) if settings.latent == "sweep" else [settings.latent]
+    networks, losses = {}, {}
+    with training.one_thread():
+        for i, size in enumerate(sizes):
+            network = networks[size] = Network(spectra.shape[1], view.width, size)
+            training.initialise(network, settings.seed)
+            network.to(device)
+
+            def report(done: int, total: int, before: int = i) -> None:
+                progress(before * total + done, len(sizes) * total)
+
+            watch = training.Watch(checkpoint(size), report)
+            loss = _loss(network, view, spectra, device)
+            losses[size] = training.train(
+                network, loss, (order[:cut], order[cut:]), plan, seed=settings.seed, watch=watch
+            )
+    best = min(sizes, key=lambda size: losses[size][1, -1])
+    return Trained(
+        Vae(view_name, view.scale, best, training.weights_of(networks[best])), losses, device.type
+    )
+
+
+def _loss(network: Network, view: View, spectra: Array, device: torch.device) -> training.Loss:
+    inputs, targets, scale = (
+        torch.tensor(each, dtype=torch.float32, device=device)
+        for each in (view.inputs(spectra), view.targets(spectra), view.scale)
+    )
+
+    def loss(rows: Tensor, generator: torch.Generator) -> Tensor:
+        output, divergence = network(inputs[rows], generator)
+        return (view.misfit(output, targets[rows], scale) + divergence).mean()
+
+    return loss

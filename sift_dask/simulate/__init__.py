@@ -1,0 +1,1 @@
+"""Seeded observations with known answers."""

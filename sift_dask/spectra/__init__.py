@@ -1,0 +1,1 @@
+"""The stage from events and cubes to energy bands and spectra."""

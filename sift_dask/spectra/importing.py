@@ -1,0 +1,187 @@
+"""Cubes that are already binned, brought to the form of the `cube` product."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import dask
+import dask.array as da
+import numpy as np
+import xarray as xr
+
+from sift_dask.core.arrays import Array
+from sift_dask.core.errors import InputError
+from sift_dask.core.grid import Grid
+from sift_dask.formats.cubes import CUBE_CHUNKS, Cube
+from sift_dask.formats.maps import ExposureMap
+from sift_dask.spectra.exposure import Pointing, total_exposure
+from sift_dask.spectra.settings import CubeSettings
+
+_COUNT_UNITS = {"", "1", "count", "counts", "ct", "cts", "photon", "photons", "ph"}
+_EVENT_SETTINGS = ("channel_width", "event_energy", "x_column", "energy_column", "gain")
+
+
+@dataclass(frozen=True)
+class _Survey:
+    """What one pass over a cube finds."""
+
+    whole_numbers: bool
+    spectrum: Array
+    occupied: Array
+    complete: Array
+    """Pixels with a value in every channel that has one anywhere."""
+
+
+def import_cubes(
+    cubes: Sequence[Cube],
+    settings: CubeSettings,
+    *,
+    like: Grid | None = None,
+    maps: Sequence[ExposureMap] = (),
+) -> xr.Dataset:
+    """One cube of any values, or the sum of several cubes of counts on one grid."""
+    first = cubes[0]
+    _check_alike(cubes, settings, like)
+    factor = _binning_factor(first, settings.pixel)
+    surveys = [_survey(cube) for cube in cubes]
+    dims = (first.axis.name, "y", "x")
+    if all(_holds_counts(c, s, settings) for c, s in zip(cubes, surveys, strict=True)):
+        name, units = "counts", "count"
+        data = sum(cube.data.map_blocks(_as_counts, dtype=np.int32) for cube in cubes)
+        exposure = _counts_exposure(cubes, surveys, maps)
+    elif len(cubes) > 1 or maps:
+        raise InputError(
+            f"{first.name} does not hold counts, so it takes neither other inputs nor --exposure. "
+            "Give it alone"
+        )
+    else:
+        name, units = "intensity", first.units or "1"
+        data = first.data.astype(np.float32)
+        flat = (("y", "x"), surveys[0].occupied.astype(np.float32), {"units": "1"})
+        exposure = xr.Dataset({"exposure": flat, "live_time": flat})
+        exposure.exposure.attrs["estimated"] = False
+
+    cube = xr.Dataset({name: (dims, data, {"units": units}), **exposure}, first.axis.coords())
+    grid = first.grid
+    spectrum = sum(each.spectrum for each in surveys)
+    if factor > 1:
+        cube, grid = _binned(cube, factor), grid.binned(factor)
+        spectrum = spectrum if name == "counts" else cube[name].sum(["y", "x"]).data
+    return cube.assign(spectrum=(dims[0], spectrum, {"units": units})).assign_attrs(
+        {"object": "", "instrument": "", **first.attrs},
+        wcs=grid.header,
+        observations=[{"file": each.name.name, "live_time": each.live_time} for each in cubes],
+        remarks=[] if grid.header else [f"{first.name.name} has no sky coordinates"],
+    )
+
+
+def _check_alike(cubes: Sequence[Cube], settings: CubeSettings, like: Grid | None) -> None:
+    first = cubes[0]
+    for name in _EVENT_SETTINGS:
+        if getattr(settings, name) is not None:
+            raise InputError(f"{first.name} is a cube, and {name} is a setting for events. Drop it")
+    if like is not None and not like.matches(first.grid):
+        raise InputError(
+            f"{first.name} is binned already, and cannot be moved to the grid of {settings.like} "
+            "without splitting counts. Give the event list, or drop --like"
+        )
+    for other in cubes[1:]:
+        same = other.data.shape == first.data.shape and other.grid.matches(first.grid)
+        if not (same and np.allclose(other.axis.low, first.axis.low, 1e-6, 0)):
+            raise InputError(
+                f"{other.name} and {first.name} differ in grid or channels, so they cannot be "
+                "added. Give the event lists, which are merged through the sky"
+            )
+
+
+def _binning_factor(cube: Cube, pixel: float | None) -> int:
+    ratio = 1 if pixel is None else pixel / cube.grid.pixel
+    if pixel is not None and not (cube.grid.header and np.isclose(ratio, round(ratio), 1e-3, 0)):
+        own = f"{cube.grid.pixel:.6g} arcsec" if cube.grid.header else "no known size"
+        raise InputError(
+            f"{cube.name} has pixels of {own}, and --pixel is no whole multiple of that. "
+            "Give one that is, or give the event list"
+        )
+    return round(ratio)
+
+
+def _survey(cube: Cube) -> _Survey:
+    finite = da.isfinite(cube.data)
+    values = da.where(finite, cube.data, 0)
+    whole, spectrum, occupied, per_pixel, per_channel = dask.compute(
+        values.map_blocks(_all_counts, chunks=(1, 1, 1), dtype=bool).all(),
+        values.sum(axis=(1, 2), dtype=np.float64),
+        values.any(axis=0),
+        finite.sum(axis=0, dtype=np.int32),
+        finite.any(axis=(1, 2)),
+    )
+    if not occupied.any():
+        raise InputError(f"{cube.name} holds only zeros and blanks. Check the file")
+    return _Survey(bool(whole), spectrum, occupied, per_pixel == per_channel.sum())
+
+
+def _all_counts(block: Array) -> Array:
+    in_range = block.min() >= 0 and block.max() <= np.iinfo(np.int32).max
+    return np.full((1, 1, 1), in_range and np.array_equal(block, np.floor(block)))
+
+
+def _as_counts(block: Array) -> Array:
+    return np.where(np.isfinite(block), block, 0).astype(np.int32)
+
+
+def _holds_counts(cube: Cube, survey: _Survey, settings: CubeSettings) -> bool:
+    if settings.values == "counts" and not survey.whole_numbers:
+        raise InputError(
+            f"{cube.name} holds fractions or negative values, so they are not counts. "
+            "Drop --values counts"
+        )
+    if settings.values != "auto":
+        return settings.values == "counts"
+    per_pixel = cube.units.lower().replace(" ", "").removesuffix("/pixel").removesuffix("/pix")
+    return survey.whole_numbers and per_pixel in _COUNT_UNITS
+
+
+def _counts_exposure(
+    cubes: Sequence[Cube], surveys: Sequence[_Survey], maps: Sequence[ExposureMap]
+) -> xr.Dataset:
+    own = [_own_exposure(cube.exposure) for cube in cubes if cube.exposure is not None]
+    if len(own) == len(cubes) and not maps and len({each.exposure.units for each in own}) == 1:
+        exposure = xr.concat(own, "input").sum("input", keep_attrs=True)
+    else:
+        pointings = [
+            Pointing(cube.name, np.packbits(survey.occupied), cube.live_time)
+            for cube, survey in zip(cubes, surveys, strict=True)
+        ]
+        exposure = total_exposure(pointings, maps, cubes[0].grid)
+    complete = np.all([each.complete for each in surveys], axis=0)
+    return exposure.where(xr.DataArray(complete, dims=("y", "x")), 0)
+
+
+def _own_exposure(given: xr.Dataset) -> xr.Dataset:
+    maps = {name: given.get(name, given.exposure) for name in ("exposure", "live_time")}
+    return xr.Dataset(
+        {
+            name: (
+                ("y", "x"),
+                np.nan_to_num(each.values.astype(np.float32)).clip(0),
+                {
+                    "units": each.attrs.get("units", "s"),
+                    "estimated": bool(each.attrs.get("estimated")),
+                },
+            )
+            for name, each in maps.items()
+        }
+    )
+
+
+def _binned(cube: xr.Dataset, factor: int) -> xr.Dataset:
+    """Counts are added and all else is averaged. Blocks that overhang the edge keep their part."""
+    padding = {dim: (0, -cube.sizes[dim] % factor) for dim in ("y", "x")}
+    binned = {}
+    for name, variable in cube.data_vars.items():
+        fill = np.nan if name == "intensity" else 0
+        blocks = variable.pad(padding, constant_values=fill).coarsen(y=factor, x=factor)
+        values = blocks.reduce(np.sum) if name == "counts" else blocks.mean()  # type: ignore[attr-defined]
+        if values.ndim == 3:
+            values = values.chunk(dict(zip(values.dims, CUBE_CHUNKS, strict=True)))
+        binned[name] = values.assign_attrs(variable.attrs)
+    return xr.Dataset(binned)

@@ -1,0 +1,1 @@
+"""Zarr products: writing, resuming, opening and provenance."""

@@ -1,0 +1,110 @@
+"""Open stores lazily, so that a lost, damaged or replaced chunk raises."""
+
+import os
+import warnings
+from pathlib import Path
+from typing import Any
+
+import fsspec
+import xarray as xr
+from zarr.abc.store import ByteRequest, Store
+from zarr.core.buffer import Buffer, BufferPrototype
+from zarr.storage import FsspecStore, LocalStore, WrapperStore
+
+from sift_dask.core.errors import StoreError
+from sift_dask.core.products import PRODUCTS
+from sift_dask.store.layout import METADATA, checksum_holds, is_store, read_attributes
+from sift_dask.store.provenance import Input
+
+_REPAIR = "Run the command that made the store again, to repair it"
+
+
+def open_store(store: str | os.PathLike[str]) -> xr.DataTree:
+    """Open a store, from a path or any fsspec URL, as a lazy tree with one node a product."""
+    location = os.fspath(store)
+    products = finished_products(location)
+    if not products:
+        raise StoreError(f"{location} holds no finished product. Run its command again to resume")
+    stale = stale_products(products)
+    if stale:
+        warnings.warn(
+            f"{location}: {', '.join(stale)} came from products that have since been replaced, and "
+            "are left out. Run the command that made them again",
+            stacklevel=2,
+        )
+    return xr.DataTree.from_dict(
+        {name: open_product(f"{location}/{name}") for name in products if name not in stale}
+    )
+
+
+def open_product(location: str) -> xr.Dataset:
+    """Open one product's folder or URL."""
+    filesystem, path = fsspec.url_to_fs(location)
+    if "file" in filesystem.protocol:
+        guarded = _Guarded(LocalStore(path, read_only=True), location, Path(path) / METADATA)
+    else:
+        guarded = _Guarded(FsspecStore.from_url(location, read_only=True), location, None)
+    dataset = xr.open_zarr(guarded, consolidated=False, zarr_format=3, decode_timedelta=False)
+    lost = set(dataset.attrs["variables"]) - set(dataset.variables)
+    if lost:
+        raise StoreError(f"{location} has lost {', '.join(sorted(lost))}. {_REPAIR}")
+    return dataset
+
+
+def finished_products(location: str) -> dict[str, dict[str, Any]]:
+    """The attributes of each finished product, in the order in which they are made."""
+    if not is_store(location):
+        raise StoreError(f"{location} is not a sift store. Give the folder that -o named")
+    found = {name: read_attributes(f"{location}/{name}") for name in PRODUCTS}
+    return {name: attrs for name, attrs in found.items() if attrs and "provenance" in attrs}
+
+
+def product_input(role: str, location: str, name: str) -> Input:
+    """Another store's product, as an input: it is known by its key."""
+    products = finished_products(location)
+    if name not in products:
+        raise StoreError(f"{location} has no finished {name}. Give a store that has one")
+    path = location if "://" in location else str(Path(location).resolve())
+    return Input(role=role, path=path, fingerprint="key:" + products[name]["provenance"]["key"])
+
+
+def stale_products(products: dict[str, dict[str, Any]]) -> list[str]:
+    """Those made from a product that has been replaced since."""
+    stale: list[str] = []
+    for name, attrs in products.items():
+        if any(
+            parent in stale or (parent in products and products[parent]["provenance"]["key"] != key)
+            for parent, key in attrs["provenance"]["after"].items()
+        ):
+            stale.append(name)
+    return stale
+
+
+class _Guarded(WrapperStore[Store]):
+    """Zarr reads a missing chunk as blank, and a replaced one under the old metadata."""
+
+    def __init__(self, store: Store, location: str, metadata: Path | None) -> None:
+        super().__init__(store)
+        self._location = location
+        self._metadata = metadata
+        self._opened = self._written()
+
+    def _written(self) -> int | None:
+        exists = self._metadata is not None and self._metadata.exists()
+        return self._metadata.stat().st_mtime_ns if self._metadata and exists else None
+
+    def __dask_tokenize__(self) -> tuple[str, int | None]:
+        return self._location, self._opened
+
+    async def get(
+        self, key: str, prototype: BufferPrototype, byte_range: ByteRequest | None = None
+    ) -> Buffer | None:
+        value = await self._store.get(key, prototype, byte_range)
+        if not key.rpartition("/")[2].startswith("c."):
+            return value
+        if self._written() != self._opened:
+            raise StoreError(f"{self._location} was replaced after it was opened. Open it again")
+        if value is None or not checksum_holds(value.to_bytes()):
+            fault = "missing" if value is None else "damaged"
+            raise StoreError(f"{self._location}/{key} is {fault}. {_REPAIR}")
+        return value

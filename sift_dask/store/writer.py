@@ -1,0 +1,153 @@
+"""The one writer of a store: its lock, its unfinished work, and the swap of whole products."""
+
+import fcntl
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+
+from sift_dask.compute.engine import Engine
+from sift_dask.core.errors import SiftError, StoreError
+from sift_dask.core.files import replacing
+from sift_dask.core.products import PRODUCTS, conform
+from sift_dask.store import chunks
+from sift_dask.store.layout import METADATA, ROOT_METADATA, WORK, is_store, read_attributes
+from sift_dask.store.provenance import Input, Recipe, same_files
+
+DATA_ROLE = "data"
+"""The role of the inputs that say whose store it is."""
+
+
+class Writer:
+    """Makes products under `WORK`, and moves them into place when they are whole."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self._held: dict[str, Path] = {}
+
+    def find(self, name: str, recipe: Recipe) -> tuple[Path | None, str]:
+        """The folder that holds this very product, whole; and its state, in words."""
+        for folder in (self.root / name, self._work(name, recipe) / "product"):
+            attrs = read_attributes(str(folder)) or {}
+            same = attrs.get("provenance", {}).get("key") == recipe.key
+            if same and not any(chunks.faults(folder, attrs["variables"])):
+                return folder, "up to date"
+        if self._work(name, recipe).exists():
+            return None, "resuming"
+        if not (self.root / name).exists():
+            return None, "computing"
+        old = (read_attributes(str(self.root / name)) or {}).get("provenance")
+        if old is None or old["key"] == recipe.key:
+            return None, "recomputing, because it is damaged"
+        return None, f"recomputing, because {recipe.changes_since(Recipe.model_validate(old))}"
+
+    def scratch(self, name: str, recipe: Recipe) -> Path:
+        """A folder for a stage's own files, kept until its product is whole."""
+        folder = self._work(name, recipe) / "scratch"
+        folder.mkdir(parents=True, exist_ok=True)
+        with replacing(folder.with_name("recipe.json")) as partial:
+            partial.write_text(recipe.model_dump_json())
+        return folder
+
+    def write(self, name: str, recipe: Recipe, dataset: xr.Dataset, engine: Engine) -> Path:
+        """Compute the chunks that are not there yet, and return the whole product's folder."""
+        folder = self._work(name, recipe) / "product"
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / METADATA).unlink(missing_ok=True)
+        dataset = conform(name, dataset)
+        chunks.write_variables(dataset, folder, engine, f"writing {name}")
+        attrs: dict[str, Any] = dict(dataset.attrs)
+        backend = {"scheduler": engine.name, "device": "cpu", **attrs.pop("backend", {})}
+        attrs |= {"variables": list(dataset.variables), "provenance": recipe.record(backend)}
+        chunks.finish(folder, attrs)
+        shutil.rmtree(folder.with_name("scratch"), ignore_errors=True)
+        return folder
+
+    def offer(self, name: str, folder: Path) -> Path:
+        """Publish a whole product, and return where it now lies.
+
+        One that replaces another is held back until `commit`, and so is all that follows it:
+        readers see the old run or the new one, never half of each.
+        """
+        if folder == self.root / name:
+            return folder
+        if self._held or (self.root / name).exists():
+            self._held[name] = folder
+            return folder
+        return folder.rename(self.root / name)
+
+    def commit(self, *, keep_only: list[str] | None = None) -> None:
+        """Swap in the products that were held back, and clear all unfinished work."""
+        retired = self.root / WORK / "retired"
+        shutil.rmtree(retired, ignore_errors=True)
+        foreign = [name for name in PRODUCTS if keep_only is not None and name not in keep_only]
+        for name in [*foreign, *self._held]:
+            if (self.root / name).exists():
+                retired.mkdir(parents=True, exist_ok=True)
+                (self.root / name).rename(retired / name)
+            if name in self._held:
+                self._held.pop(name).rename(self.root / name)
+        shutil.rmtree(self.root / WORK, ignore_errors=True)
+
+    def other_files(self, data: list[Input]) -> list[Input]:
+        """The store's own inputs, if they are not `data`."""
+        found = [read_attributes(str(self.root / name)) for name in PRODUCTS]
+        recipes = [Recipe.model_validate(attrs["provenance"]) for attrs in found if attrs] or [
+            Recipe.model_validate_json(path.read_text())
+            for path in self.root.glob(f"{WORK}/*/recipe.json")
+        ]
+        owned = ([each for each in recipe.inputs if each.role == DATA_ROLE] for recipe in recipes)
+        return next((own for own in owned if own and not same_files(own, data)), [])
+
+    def _work(self, name: str, recipe: Recipe) -> Path:
+        return self.root / WORK / f"{name}-{recipe.key}"
+
+
+@contextmanager
+def lock_store(root: Path) -> Iterator[Writer]:
+    """Create or open a store for writing. The system frees the lock of a killed process."""
+    check_destination(root)
+    existed = root.exists()
+    root.mkdir(parents=True, exist_ok=True)
+    with (root / METADATA).open("a") as metadata:
+        try:
+            fcntl.flock(metadata, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise StoreError(
+                f"{root} is being written by another run. Wait for it, or choose another -o"
+            ) from None
+        new = metadata.tell() == 0
+        if new:
+            metadata.write(json.dumps(ROOT_METADATA, indent=2))
+            metadata.flush()
+        try:
+            yield Writer(root)
+        except SiftError:
+            if new:
+                _withdraw(root, existed=existed)
+            raise
+
+
+def check_destination(root: Path) -> None:
+    """Refuse a path that is neither free, an empty folder nor a store."""
+    if not root.exists() or is_store(str(root)):
+        return
+    if not root.is_dir() or any(p.name != METADATA or p.stat().st_size for p in root.iterdir()):
+        raise StoreError(
+            f"{root} exists and is not a sift store, so nothing is written there. Choose another -o"
+        )
+
+
+def _withdraw(root: Path, *, existed: bool) -> None:
+    """Bad input leaves no empty store behind."""
+    if any((root / name).exists() for name in PRODUCTS):
+        return
+    shutil.rmtree(root / WORK, ignore_errors=True)
+    (root / METADATA).unlink()
+    if not existed:
+        with suppress(OSError):
+            root.rmdir()

@@ -1,0 +1,1 @@
+"""The order of the stages, joined to the store and to compute."""

@@ -1,0 +1,137 @@
+"""`sift cube`: observations to one cube."""
+
+import os
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+from dask.base import tokenize
+
+from sift_dask.core.errors import InputError
+from sift_dask.core.grid import Grid
+from sift_dask.formats.cubes import Cube, describe_xarray_cube
+from sift_dask.formats.events import EventList
+from sift_dask.formats.fitsfile import FitsFile
+from sift_dask.formats.maps import read_exposure, read_grid
+from sift_dask.formats.observations import describe_observation
+from sift_dask.spectra.binning import bin_events
+from sift_dask.spectra.importing import import_cubes
+from sift_dask.spectra.settings import CubeSettings
+from sift_dask.store.layout import is_store
+from sift_dask.store.provenance import Input
+from sift_dask.store.reading import open_product, open_store, product_input
+from sift_dask.store.writer import DATA_ROLE
+from sift_dask.workflows.options import CubeOptions
+from sift_dask.workflows.run import Context, Step, run_steps, store_path
+
+Source = Path | xr.Dataset | xr.DataArray
+Inputs = str | os.PathLike[str] | xr.Dataset | xr.DataArray | xr.DataTree | Sequence[Any]
+
+_IN_MEMORY = Path("the xarray cube")
+
+
+def cube(inputs: Inputs, store: str | os.PathLike[str], **options: Any) -> xr.DataTree:
+    """Bin event lists, or import cubes, into the `cube` product of a store.
+
+    `inputs` are FITS files, Zarr folders or xarray objects. The keywords are those of
+    `sift cube`. Returns the store as a lazy tree, which is empty after a dry run.
+    """
+    settings, root = CubeOptions.parse(options), store_path(store)
+    run_steps(root, [cube_step(as_sources(inputs), settings.part(CubeSettings))], settings)
+    if settings.dry_run:
+        return xr.DataTree()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*have since been replaced")  # the run has said so
+        return open_store(root)
+
+
+def as_sources(inputs: Inputs) -> list[Source]:
+    """One input or several, as a list."""
+    single = isinstance(inputs, str | os.PathLike | xr.Dataset | xr.DataArray | xr.DataTree)
+    sources = [_as_source(each) for each in ([inputs] if single else inputs)]  # type: ignore[union-attr]
+    if not sources:
+        raise InputError("there is no input. Give at least one event list or cube")
+    return sources
+
+
+def name_of(source: Source) -> Path:
+    return source if isinstance(source, Path) else _IN_MEMORY
+
+
+def cube_step(sources: Sequence[Source], settings: CubeSettings) -> Step:
+    """The first step of every X-ray workflow."""
+    inputs = [
+        *identify(DATA_ROLE, sources),
+        *(Input.of("exposure", path) for path in settings.exposure),
+        *([Input.of("like", settings.like)] if settings.like else []),
+    ]
+    values = settings.model_dump(mode="json", exclude={"exposure", "like"})
+    return Step("cube", lambda context: build_cube(sources, settings, context), values, inputs)
+
+
+def identify(role: str, sources: Sequence[Source]) -> list[Input]:
+    """Fingerprint the sources, and refuse any that is given twice."""
+    inputs: dict[str, Input] = {}
+    for source in sources:
+        if not isinstance(source, Path):
+            each = Input(role=role, path=str(_IN_MEMORY), fingerprint=f"token:{tokenize(source)}")
+        elif is_store(str(source)):
+            each = product_input(role, str(source), "cube")
+        else:
+            each = Input.of(role, source)
+        if each.fingerprint in inputs:
+            raise InputError(
+                f"{name_of(source)} is given twice (it is the same as {inputs[each.fingerprint].path}), "
+                "which would count its photons twice. Give it once"
+            )
+        inputs[each.fingerprint] = each
+    return list(inputs.values())
+
+
+def build_cube(sources: Sequence[Source], settings: CubeSettings, context: Context) -> xr.Dataset:
+    """The lazy cube of the sources."""
+    scratch = context.scratch
+    described = [_describe(source, scratch, settings) for source in sources]
+    like: Grid | None = (
+        read_grid(FitsFile.prepare(settings.like, scratch)) if settings.like else None
+    )
+    maps = [read_exposure(FitsFile.prepare(path, scratch)) for path in settings.exposure]
+    lists = [each for each in described if isinstance(each, EventList)]
+    cubes = [each for each in described if isinstance(each, Cube)]
+    if lists and cubes:
+        raise InputError(
+            f"{lists[0].name} is an event list and {cubes[0].name} is a cube. Give one kind only"
+        )
+    if cubes:
+        return import_cubes(cubes, settings, like=like, maps=maps)
+    return bin_events(
+        lists, settings, scratch=scratch, like=like, maps=maps, map=context.engine.map
+    )
+
+
+def _as_source(given: Any) -> Source:
+    if isinstance(given, xr.DataTree):
+        return (given["cube"] if "cube" in given.children else given).to_dataset()
+    return given if isinstance(given, xr.Dataset | xr.DataArray) else Path(given).expanduser()
+
+
+def _describe(source: Source, scratch: Path, settings: CubeSettings) -> EventList | Cube:
+    if not isinstance(source, Path):
+        return describe_xarray_cube(_IN_MEMORY, source)
+    if not source.is_dir():
+        return describe_observation(source, scratch, settings)
+    folder = source.resolve()
+    if is_store(str(folder)) or is_store(str(folder.parent)):
+        product = folder / "cube" if is_store(str(folder)) else folder
+        return describe_xarray_cube(source, open_product(str(product)))
+    try:
+        return describe_xarray_cube(source, xr.open_zarr(folder, consolidated=False))
+    except InputError:
+        raise
+    except (OSError, KeyError, ValueError):
+        raise InputError(
+            f"{source} is a folder, but no Zarr dataset that xarray opens. Give a FITS file, or "
+            "a cube saved with to_zarr"
+        ) from None

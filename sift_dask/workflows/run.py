@@ -1,0 +1,92 @@
+"""Take a workflow's steps in order: keep what is up to date, and compute the rest."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+
+from sift_dask.compute.engine import Engine, start_engine
+from sift_dask.compute.progress import Reporter
+from sift_dask.core.errors import StoreError
+from sift_dask.store.provenance import Input, Recipe
+from sift_dask.store.reading import finished_products, open_product, stale_products
+from sift_dask.store.writer import DATA_ROLE, Writer, check_destination, lock_store
+from sift_dask.workflows.options import RunOptions
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a step may use."""
+
+    products: dict[str, xr.Dataset]
+    engine: Engine
+    scratch: Path
+
+
+@dataclass(frozen=True)
+class Step:
+    """One product, and all that decides its values."""
+
+    name: str
+    build: Callable[[Context], xr.Dataset]
+    settings: dict[str, Any]
+    inputs: Sequence[Input] = ()
+    after: Sequence[str] = field(default=())
+
+
+def store_path(store: str | os.PathLike[str]) -> Path:
+    """Where to write. Workers may have another working folder, so it is absolute."""
+    if "://" in os.fspath(store):
+        raise StoreError(f"{store}: a store is written to a file system. Copy it there afterwards")
+    return Path(store).expanduser().resolve()
+
+
+def run_steps(root: Path, steps: Sequence[Step], options: RunOptions) -> None:
+    """Bring the store up to date or, in a dry run, say what that would take."""
+    reporter, recipes = Reporter(quiet=options.quiet), _recipes(steps)
+    if options.dry_run:
+        check_destination(root)
+        writer = Writer(root)
+        _check_owner(writer, steps, options)
+        for step in steps:
+            print(f"{step.name}: {writer.find(step.name, recipes[step.name])[1]}")
+        return
+    with lock_store(root) as writer, start_engine(options.scheduler, reporter) as engine:
+        replacing = _check_owner(writer, steps, options)
+        folders: dict[str, Path] = {}
+        for step in steps:
+            recipe = recipes[step.name]
+            folder, state = writer.find(step.name, recipe)
+            reporter.say(f"{step.name}: {state}")
+            if folder is None:
+                products = {name: open_product(str(folders[name])) for name in step.after}
+                dataset = step.build(Context(products, engine, writer.scratch(step.name, recipe)))
+                folder = writer.write(step.name, recipe, dataset, engine)
+            folders[step.name] = writer.offer(step.name, folder)
+        writer.commit(keep_only=list(recipes) if replacing else None)
+        if stale := stale_products(finished_products(str(root))):
+            reporter.say(f"Now out of date, until their command runs again: {', '.join(stale)}")
+
+
+def _recipes(steps: Sequence[Step]) -> dict[str, Recipe]:
+    recipes: dict[str, Recipe] = {}
+    for step in steps:
+        after = {name: recipes[name].key for name in step.after}
+        recipes[step.name] = Recipe(settings=step.settings, inputs=list(step.inputs), after=after)
+    return recipes
+
+
+def _check_owner(writer: Writer, steps: Sequence[Step], options: RunOptions) -> bool:
+    """Whether the store is another data set's, which `overwrite` gives up."""
+    data = [each for step in steps for each in step.inputs if each.role == DATA_ROLE]
+    others = writer.other_files(data)
+    if others and not options.overwrite:
+        names = ", ".join(each.path for each in others[:3]) + (", ..." if len(others) > 3 else "")
+        raise StoreError(
+            f"{writer.root} was made from other files ({names}). "
+            "Choose another -o, or replace it with --overwrite"
+        )
+    return bool(others)

@@ -1,0 +1,144 @@
+"""`sift segment`: observations to categories and their spectra."""
+
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+
+from sift_dask.clustering.settings import CategorySettings
+from sift_dask.core.errors import InputError
+from sift_dask.core.products import SpectralAxis, conform, grid_of
+from sift_dask.models.settings import VaeSettings
+from sift_dask.spectra.bands import choose_bands, sum_bands
+from sift_dask.spectra.extraction import category_spectra
+from sift_dask.spectra.settings import BandSettings, CubeSettings, ExtractionSettings
+from sift_dask.store.provenance import Input
+from sift_dask.store.reading import open_product, open_store, product_input
+from sift_dask.workflows.cube import Inputs, as_sources, build_cube, cube_step, identify, name_of
+from sift_dask.workflows.options import SegmentOptions
+from sift_dask.workflows.report import check_report_path, refresh_report
+from sift_dask.workflows.run import Context, Step, run_steps, store_path
+
+
+def segment(inputs: Inputs, store: str | os.PathLike[str], **options: Any) -> xr.DataTree:
+    """Divide a field into categories of pixels with like spectra, and write the report.
+
+    `inputs` are FITS event lists or cubes, Zarr folders or xarray objects. The keywords are those
+    of `sift segment`. Returns the store as a lazy tree, which is empty after a dry run.
+    """
+    settings, root, sources = SegmentOptions.parse(options), store_path(store), as_sources(inputs)
+    if settings.report:
+        check_report_path(root, overwrite=settings.overwrite)
+    if settings.device == "cuda" and settings.scheduler in (None, "threads"):
+        from sift_dask.models.training import choose_device
+
+        choose_device("cuda", worthwhile=True)
+    stages = _Stages(settings, str(name_of(sources[0])))
+    run_steps(root, [cube_step(sources, settings.part(CubeSettings)), *stages.steps()], settings)
+    if settings.dry_run:
+        return xr.DataTree()
+    if settings.report:
+        refresh_report(root, quiet=settings.quiet)
+    return open_store(root)
+
+
+@dataclass(frozen=True)
+class _Stages:
+    """The steps after the cube. Those that need torch import it only if they have to run."""
+
+    options: SegmentOptions
+    name: str
+
+    def steps(self) -> list[Step]:
+        options = self.options
+        if options.model is not None:
+            trained = [product_input("model", str(options.model), "model")]
+            bands = Step("bands", self._bands, {}, trained, ["cube"])
+            model = Step("model", lambda _: self._trained_model(), {}, trained)
+        else:
+            rule = {"method": options.method}
+            bands = Step("bands", self._bands, self._values(BandSettings) | rule, after=["cube"])
+            maps = [Input.of("train exposure", path) for path in options.train_exposure]
+            settings = self._values(VaeSettings) | self._values(CategorySettings)
+            del settings["device"]
+            model = Step(
+                "model",
+                self._learn,
+                settings,
+                [*identify("train", options.train), *maps],
+                ["cube", "bands"],
+            )
+        applied = {"seed": options.seed, "neighbours": options.neighbours}
+        return [
+            bands,
+            model,
+            Step("segments", self._segments, applied, after=["bands", "model"]),
+            Step(
+                "spectra",
+                self._spectra,
+                self._values(ExtractionSettings),
+                after=["cube", "segments"],
+            ),
+        ]
+
+    def _values(self, kind: Any) -> dict[str, Any]:
+        return dict(self.options.part(kind).model_dump(mode="json"))
+
+    def _trained_model(self) -> xr.Dataset:
+        model = open_product(f"{self.options.model}/model").compute()
+        if "method" in self.options.model_fields_set and self.options.method != model.method:
+            raise InputError(
+                f"{self.options.model} was trained by --method {model.method}. Drop --method"
+            )
+        return model
+
+    def _bands(self, context: Context) -> xr.Dataset:
+        cube = context.products["cube"]
+        if self.options.model is None:
+            chosen = choose_bands(
+                cube, self.options.part(BandSettings), self.options.method, self.name
+            )
+            return sum_bands(cube, chosen, self.name)
+        from sift_dask.workflows.segmenter import check_applies
+
+        model = self._trained_model()
+        bands = sum_bands(cube, SpectralAxis.of(model), self.name)
+        check_applies(model.attrs, bands, model.method, self.name)
+        return bands
+
+    def _learn(self, context: Context) -> xr.Dataset:
+        from sift_dask.workflows.segmenter import check_applies, data_kind, learn_model
+
+        target = context.products["bands"]
+        training = [self._training_bands(i, context) for i in range(len(self.options.train))]
+        for bands in training:
+            check_applies(data_kind(bands), target, self.options.method, self.name)
+        name = str(self.options.train[0]) if training else self.name
+        return learn_model(training or [target], target, name, self.options, context)
+
+    def _training_bands(self, index: int, context: Context) -> xr.Dataset:
+        """One training input, on its own grid but with the target's pixel size and bands."""
+        path: Path = self.options.train[index]
+        grid = grid_of(context.products["cube"])
+        changes = {
+            "like": None,
+            "pixel": grid.pixel if self.options.like else self.options.pixel,
+            "exposure": self.options.train_exposure[index : index + 1],
+        }
+        scratch = context.scratch / f"train-{index}"
+        scratch.mkdir(exist_ok=True)
+        settings = self.options.part(CubeSettings).model_copy(update=changes)
+        cube = conform("cube", build_cube([path], settings, replace(context, scratch=scratch)))
+        return sum_bands(cube, SpectralAxis.of(context.products["bands"]), str(path))
+
+    def _segments(self, context: Context) -> xr.Dataset:
+        from sift_dask.workflows.segmenter import apply_model
+
+        model, bands = context.products["model"], context.products["bands"]
+        return apply_model(model, bands, neighbours=self.options.neighbours, seed=self.options.seed)
+
+    def _spectra(self, context: Context) -> xr.Dataset:
+        cube, segments = context.products["cube"], context.products["segments"]
+        return category_spectra(cube, segments, self.options.part(ExtractionSettings))

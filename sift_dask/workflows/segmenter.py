@@ -1,0 +1,221 @@
+"""A segmentation model: the VAE joined to its categories, learned, stored and applied."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from sift_dask.clustering import categories as default
+from sift_dask.clustering import paper
+from sift_dask.clustering.categories import Categories, Level
+from sift_dask.clustering.field import Field, sample_field
+from sift_dask.clustering.intensity import find_noise
+from sift_dask.clustering.likelihood import Spectra
+from sift_dask.clustering.mixture import Mixture
+from sift_dask.clustering.seeds import sample_pixels
+from sift_dask.clustering.tiles import Assign, assign_tiles
+from sift_dask.core.arrays import Array
+from sift_dask.core.errors import InputError
+from sift_dask.core.products import SpectralAxis, values_of
+from sift_dask.models.settings import VaeSettings
+from sift_dask.models.vae import Trained, Vae, train_vae
+from sift_dask.store.checkpoint import CheckpointFile
+from sift_dask.workflows.options import SegmentOptions
+from sift_dask.workflows.run import Context
+
+MIN_PIXELS = 16
+
+
+def learn_model(
+    training: list[xr.Dataset],
+    target: xr.Dataset,
+    name: str,
+    options: SegmentOptions,
+    context: Context,
+) -> xr.Dataset:
+    """The `model` product, from the `bands` of the training inputs."""
+    spatial = options.neighbours and options.method != "paper"
+    field = sample_field(training, spatial=spatial, seed=options.seed)
+    filled, needed = (
+        int(field.values.any(axis=1).sum()),
+        max(MIN_PIXELS, 2 * (options.categories or 0)),
+    )
+    if filled < needed:
+        raise InputError(
+            f"{name}: {filled} pixels hold anything in the bands, and segmenting takes at least "
+            f"{needed}. Use a smaller --pixel or a wider --energy"
+        )
+    learn = _learn_paper if options.method == "paper" else _learn_default
+    trained, model, scores = learn(field, target, options, context)
+    losses = np.stack(list(trained.losses.values()))
+    model = model.assign(
+        weights=("weight", trained.vae.weights),
+        input_scale=("band", trained.vae.scale),
+        loss=(("latent_size", "epoch"), losses[:, 0]),
+        validation_loss=(("latent_size", "epoch"), losses[:, 1]),
+        score=("trial", [scores[count] for count in sorted(scores)]),
+    ).assign_coords(
+        latent_size=list(trained.losses),
+        trial=sorted(scores),
+        category=np.arange(model.sizes["category"]),
+        **SpectralAxis.of(target).coords("band"),
+    )
+    return model.assign_attrs(
+        data_kind(training[0]),
+        method=options.method,
+        view=trained.vae.view,
+        latent=trained.vae.latent,
+        neighbours=spatial,
+        chosen=options.categories is None,
+        backend={"device": trained.device},
+    )
+
+
+def apply_model(model: xr.Dataset, bands: xr.Dataset, *, neighbours: bool, seed: int) -> xr.Dataset:
+    """The lazy `segments` product."""
+    model = model.compute()
+    spatial, counts = neighbours and model.attrs["neighbours"], "counts" in bands
+    vae = Vae(
+        model.attrs["view"], model.input_scale.values, model.attrs["latent"], model.weights.values
+    )
+    field = sample_field([bands], spatial=spatial, seed=seed)
+    assign: Assign
+    if model.attrs["method"] == "paper":
+        mixture = Mixture(
+            *(model[f"mixture_{part}"].values for part in ("weight", "mean", "covariance"))
+        )
+        assign = _PaperAssign(vae, mixture, None if counts else find_noise(field).sigma)
+    else:
+        spectra = Spectra(
+            model["shape"].values,
+            model.background_shape.values,
+            model.attrs["sky_share"],
+            model.attrs["blank"],
+        )
+        learned = Categories(spectra, model.mixture_weight.values, model.gradient.values)
+        comparable = model.attrs["exposure_units"] == bands.exposure.units != "1"
+        trained = Level(np.array(model.attrs["sky_rates"])) if counts and comparable else None
+        level = default.level_for_new_data(field, learned, trained, counts=counts)
+        assign = _DefaultAssign(vae, learned, level, default.coupling_for(level.likelihood(field)))
+    segments = assign_tiles(
+        bands,
+        assign,
+        categories=model.sizes["category"],
+        latent=vae.latent,
+        spatial=spatial,
+        seed=seed,
+    )
+    return segments.assign_attrs(background_category=0 if model.attrs["blank"] else -1)
+
+
+def data_kind(bands: xr.Dataset) -> dict[str, Any]:
+    """What must agree between the data that a model learned from and those it is applied to."""
+    return {
+        "values": values_of(bands).name,
+        "instrument": bands.attrs["instrument"],
+        "exposure_units": bands.exposure.units,
+    }
+
+
+def check_applies(learned: dict[str, Any], bands: xr.Dataset, method: str, name: str) -> None:
+    """Refuse data in which the model's spectra would mean something else."""
+    new = data_kind(bands)
+    instruments = learned["instrument"], new["instrument"]
+    if learned["values"] != new["values"]:
+        cause = f"holds {new['values']}, and the model learned from {learned['values']}"
+    elif all(instruments) and instruments[0] != instruments[1]:
+        cause = f"is from {instruments[1]}, and the model learned from {instruments[0]}"
+    elif method == "paper" and learned["exposure_units"] != new["exposure_units"]:
+        cause = f"has exposure in {new['exposure_units']}, and the model's fluxes had it in {learned['exposure_units']}"
+    else:
+        return
+    raise InputError(f"{name} {cause}. Train on data of the same kind")
+
+
+def _learn_default(
+    field: Field, target: xr.Dataset, options: SegmentOptions, context: Context
+) -> tuple[Trained, xr.Dataset, dict[int, float]]:
+    counts = "counts" in target
+    level = Level.of(field, counts=counts)
+    likelihood = level.likelihood(field)
+    features = likelihood.features()
+    sample = features[sample_pixels(likelihood, options.seed)]
+    trained = _train(sample, "multinomial" if counts else "gaussian", options, context)
+    learned, scores = default.learn_categories(
+        likelihood,
+        level,
+        features,
+        trained.vae.encode(features),
+        categories=options.categories,
+        seed=options.seed,
+        map=context.engine.map,
+    )
+    variables = {
+        "shape": (("category", "band"), learned.spectra.shapes),
+        "background_shape": ("band", learned.spectra.sky),
+        "mixture_weight": ("category", learned.weights),
+        "gradient": (("category", "other"), learned.gradient),
+    }
+    attrs = {
+        "blank": learned.spectra.blank,
+        "sky_share": learned.spectra.sky_share,
+        "sky_rates": [] if level.sky_rates is None else level.sky_rates.tolist(),
+    }
+    return trained, xr.Dataset(variables, attrs=attrs), scores
+
+
+def _learn_paper(
+    field: Field, target: xr.Dataset, options: SegmentOptions, context: Context
+) -> tuple[Trained, xr.Dataset, dict[int, float]]:
+    trained = _train(paper.non_empty_flux(field), "paper", options, context)
+    # As in the paper, the mixture is fitted to the observation that is analysed.
+    field = sample_field([target], spatial=False, seed=options.seed) if options.train else field
+    encode = trained.vae.encode
+    mixture, scores = paper.learn_mixture(
+        field, encode, categories=options.categories, seed=options.seed, map=context.engine.map
+    )
+    label = mixture.responsibility(encode(paper.flux(field))).argmax(axis=1)
+    variables = {
+        "mixture_weight": ("category", mixture.weights),
+        "mixture_mean": (("category", "dim"), mixture.means),
+        "mixture_covariance": (("category", "dim", "dim2"), mixture.covariances),
+    }
+    blank = "counts" in target and paper.faintest_is_sky(field, label)
+    return trained, xr.Dataset(variables, attrs={"blank": blank}), scores
+
+
+def _train(spectra: Array, view: str, options: SegmentOptions, context: Context) -> Trained:
+    checkpoint: Callable[[int], CheckpointFile] = partial(_checkpoint, context.scratch)
+    task = partial(train_vae, spectra, view, options.part(VaeSettings), checkpoint)
+    return context.engine.call(task, "training the VAE")
+
+
+def _checkpoint(scratch: Path, latent: int) -> CheckpointFile:
+    return CheckpointFile(scratch / f"vae-{latent}.npz")
+
+
+@dataclass(frozen=True)
+class _DefaultAssign:
+    vae: Vae
+    categories: Categories
+    level: Level
+    coupling: float
+
+    def __call__(self, field: Field, rng: np.random.Generator) -> tuple[Array, Array, Array]:
+        likelihood = self.level.likelihood(field)
+        responsibility, stability = default.assign(likelihood, self.categories, self.coupling, rng)
+        return responsibility, stability, self.vae.encode(likelihood.features())
+
+
+@dataclass(frozen=True)
+class _PaperAssign:
+    vae: Vae
+    mixture: Mixture
+    sigma: Array | None
+
+    def __call__(self, field: Field, rng: np.random.Generator) -> tuple[Array, Array, Array]:
+        return paper.assign(field, self.vae.encode, self.mixture, self.sigma, rng)
