@@ -14,11 +14,10 @@ _THIN = 0.75
 _BLEND_RESIDUAL = 0.2
 """What a mixture may leave of the squared distance to the nearest neighbour's shape."""
 _MIN_CONTACT = 8
-_NEAR_SHARE = 0.35
 _BLURRED = 1
 """Pixels beside a boundary that are left out: the PSF blurs them, and their noise drew it."""
-_SHARP = 0.55
-"""The share of two categories' difference that a real edge shows in its nearest pixels."""
+_SHARP = 0.58
+"""The share of two categories' difference that a real edge shows in the nearer half of each."""
 
 
 def contacts(field: Field, label: Array, categories: int) -> Array:
@@ -65,21 +64,19 @@ def find_gradients(likelihood: Likelihood, spectra: Spectra, responsibility: Arr
         if spectra.blank and j == 0:
             continue
         lean = evidence[:, j] - evidence[:, k]
-        (near_j, all_j), (near_k, all_k) = (
-            _near_and_whole(lean[own], likelihood.information[own], distance(other)[own])
+        (near_j, far_j), (near_k, far_k) = (
+            _near_and_far(lean[own], likelihood.information[own], distance(other)[own])
             for own, other in ((label == j, k), (label == k, j))
         )
-        gradient[j, k] = gradient[k, j] = near_j - near_k < _SHARP * (all_j - all_k)
+        gradient[j, k] = gradient[k, j] = near_j - near_k < _SHARP * (far_j - far_k)
     return gradient
 
 
-def _near_and_whole(lean: Array, information: Array, distance: Array) -> tuple[float, float]:
-    """The mean lean by the boundary, and everywhere. NaN for a side too narrow to tell."""
-    reach = np.quantile(distance, _NEAR_SHARE)
-    if reach <= _BLURRED:
-        return np.nan, np.nan
-    near = (distance > _BLURRED) & (distance <= reach)
-    return tuple(  # type: ignore[return-value]
-        float(lean[where].sum() / max(information[where].sum(), 1e-9))
-        for where in (near, slice(None))
-    )
+def _near_and_far(lean: Array, information: Array, distance: Array) -> list[float]:
+    """The mean lean in the half by the boundary, and in the other. NaN for too narrow a side."""
+    middle = np.median(distance)
+    halves = (distance > _BLURRED) & (distance <= middle), distance > middle
+    return [
+        float(lean[half].sum() / max(information[half].sum(), 1e-9)) if half.any() else np.nan
+        for half in halves
+    ]

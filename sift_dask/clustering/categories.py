@@ -23,7 +23,8 @@ REPLICATES = 10
 
 _TIE_PENALTIES, _TIE_SHARE = 0.15, 0.02
 """In category penalties, and as a share of the variation among sources."""
-_WIDE_PLATEAU = 0.3
+_FLAT_REGION, _WIDE_PLATEAU = 0.23, 0.3
+"""Shares of the field at its faintest level."""
 _WIDE_SKY = 0.18
 _DISTINCT_SKY = 0.03
 """Chi-squared a photon, between the sky's spectrum and the nearest mixture of the sources'."""
@@ -52,7 +53,8 @@ class Level:
         if self.noise is not None:
             return Intensity(field, self.noise)
         assert self.sky_rates is not None
-        return Counts(field, self.sky_rates)
+        # A hidden background would explain away any two flat regions of different brightness.
+        return Counts(field, self.sky_rates, hidden_sky=self.plateau_share < _FLAT_REGION)
 
 
 class Categories(NamedTuple):
@@ -60,8 +62,6 @@ class Categories(NamedTuple):
     weights: Array
     gradient: Array
     """(category, category): the pairs with no edge between them."""
-
-
 
 
 def learn_categories(
@@ -81,7 +81,10 @@ def learn_categories(
     chance, which wins a near tie so that the seed does not pick among equally good maps.
     """
     groups = max(MAX_CATEGORIES, (categories or 0) + 4)
-    plain, learned = principal_seeds(likelihood, features, groups), mixture_seeds(likelihood, latents, groups, seed)
+    plain, learned = (
+        principal_seeds(likelihood, features, groups),
+        mixture_seeds(likelihood, latents, groups, seed),
+    )
     run = partial(search, likelihood, categories)
     starts = [Start(plain, blank=True), Start(learned, blank=True), Start(plain, blank=False)]
     first, second, without = map(run, starts, "finding categories")
@@ -90,7 +93,6 @@ def learn_categories(
     scorer = Scorer(likelihood, first.variation)
     lead = scorer.score(*second.best[:2]) - scorer.score(*first.best[:2])
     tie = _TIE_PENALTIES * category_penalty(likelihood) + _TIE_SHARE * first.variation
-    if 'V' in __import__('os').environ: print('lead',int(lead),'tie',int(tie),first.best.count,second.best.count,int(first.variation))
     best = second if lead > tie else first
 
     spectra, responsibility, _ = best.best
@@ -121,7 +123,7 @@ def assign(
     def solve(evidence: Array, sweeps: int) -> Array:
         if not field.spatial:
             return potts.softmax(evidence + np.log(model.weights + 1e-12))
-        return potts.settle(field, evidence, potts.first_guess(field, evidence, model.weights), coupling, sweeps)
+        return potts.solve(field, evidence, model.weights, coupling, sweeps)
 
     responsibility = solve(likelihood.evidence(model.spectra), _SWEEPS)
     label, agreed = responsibility.argmax(axis=1), np.zeros(len(field), np.float32)
@@ -166,7 +168,9 @@ def _sky_wins(with_sky: Outcome, without: Outcome, likelihood: Likelihood, level
     wide = responsibility[:, 0].mean() > _WIDE_SKY
     likely = level.plateau_share > _WIDE_PLATEAU or (wide and (distinct or level.noise is not None))
     credit = _SKY_CREDIT * category_penalty(likelihood) + _SKY_CREDIT_SHARE * without.variation
-    scores = [Scorer(likelihood).score(*each.best[:2], spectral=True) for each in (with_sky, without)]
+    scores = [
+        Scorer(likelihood).score(*each.best[:2], spectral=True) for each in (with_sky, without)
+    ]
     return bool(scores[0] + likely * credit >= scores[1])
 
 

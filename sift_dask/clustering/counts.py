@@ -27,8 +27,9 @@ _PRIOR_COUNTS = 0.05
 class Counts:
     """See `Likelihood`."""
 
-    def __init__(self, field: Field, sky_rates: Array) -> None:
-        self.field = field
+    def __init__(self, field: Field, sky_rates: Array, *, hidden_sky: bool) -> None:
+        """With `hidden_sky`, a field without blank sky may still have a background under it."""
+        self.field, self._hidden_sky = field, hidden_sky
         sky = (field.exposure @ sky_rates).astype(np.float32)
         both = np.column_stack([field.totals, sky])
         pooled = field.pool_until(both, lambda pair: pair.max(axis=1) >= _RATE_COUNTS)
@@ -51,7 +52,10 @@ class Counts:
 
     def start(self, categories: int, *, blank: bool) -> Spectra:
         return Spectra(
-            np.tile(self._mean, (categories, 1)), self._faint, 1.0 if blank else 0.2, blank
+            np.tile(self._mean, (categories, 1)),
+            self._faint,
+            1.0 if blank else 0.2 * self._hidden_sky,
+            blank,
         )
 
     def evidence(self, spectra: Spectra) -> Array:
@@ -66,7 +70,7 @@ class Counts:
         return sums.reshape(len(sums), _LEVELS, -1)
 
     def fit(self, statistics: Array, start: Spectra) -> Spectra:
-        if start.blank:
+        if start.blank or not self._hidden_sky:
             return _maximise(statistics, start)
         # With no blank sky in view, the background's level is a parameter too.
         shares = {float(np.clip(start.sky_share * step, 0.005, 0.7)) for step in (0.6, 1, 1.6)}
@@ -183,7 +187,9 @@ def _brightness_evidence(field: Field, sky: Array) -> Array:
         wanting &= np.maximum(counts, expected) < _RATE_COUNTS
         if not wanting.any():
             break
-    source = sky * np.maximum(contrast, np.clip(1 + _SOURCE_SIGMAS / np.sqrt(sky + 1e-9), *_SOURCE_CONTRAST))
+    source = sky * np.maximum(
+        contrast, np.clip(1 + _SOURCE_SIGMAS / np.sqrt(sky + 1e-9), *_SOURCE_CONTRAST)
+    )
 
     def odds(counts: Array) -> Array:
         return _log_nbinom(counts, sky, _SKY_SHAPE) - _log_nbinom(counts, source, _SOURCE_SHAPE)

@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 import xarray as xr
-from scipy import ndimage
 
+from sift_dask.clustering.smoothing import kernel, smooth
 from sift_dask.core.arrays import Array, Window, windows
 from sift_dask.core.products import grid_of, values_of
 
@@ -19,7 +19,6 @@ SCALES = (0.0, 0.6, 1.0, 2.0, 4.0, 8.0)
 _SAMPLE_TILE = 64
 _GAP = 26
 """Blank rows between patches that are laid side by side: more than any smoothing reaches."""
-_TRUNCATE = 3.0
 _STEPS = [(0, 1), (0, -1), (1, 0), (-1, 0), (1, 1), (-1, -1), (1, -1), (-1, 1)]
 
 
@@ -64,59 +63,54 @@ class Field:
     @cached_property
     def neighbours(self) -> Array:
         """(pixel, 8): four sides, then four corners. `len(self)` stands for none."""
-        index = np.pad(
-            self.image(np.arange(len(self), dtype=np.int32), len(self)),
-            1,
-            constant_values=len(self),
-        )
+        index = np.pad(self._numbers.astype(np.uint32), 1, constant_values=len(self))
         y, x = np.nonzero(self.observed)
         return np.stack([index[y + 1 + dy, x + 1 + dx] for dy, dx in _STEPS], axis=1)
 
+    @cached_property
+    def _places(self) -> Array:
+        return np.flatnonzero(self.observed)
+
+    @cached_property
+    def _numbers(self) -> Array:
+        """Each place's pixel, or `len(self)` for none."""
+        numbers = np.full(self.observed.shape, len(self), np.intp)
+        numbers[self.observed] = np.arange(len(self))
+        return numbers
+
     def image(self, values: Array, fill: float = 0) -> Array:
         """Put per-pixel values, (pixel, ...), back on the sky as (y, x, ...)."""
-        image = np.full(self.observed.shape + values.shape[1:], fill, values.dtype)
-        image[self.observed] = values
-        return image
+        return np.concatenate([values, np.full_like(values[:1], fill)]).take(self._numbers, axis=0)
 
     def pool(self, values: Array, sigma: float) -> Array:
         """Gaussian-weighted sums, scaled so that pooled counts have the variance of counts."""
-        if sigma == 0:
-            return values
-        image = ndimage.gaussian_filter(
-            self.image(values.astype(np.float32)),
-            sigma,
-            mode="constant",
-            truncate=_TRUNCATE,
-            axes=(0, 1),
-        )
-        return image[self.observed] * np.float32(pooled_pixels(sigma))
+        return _pooled(self.image(values), sigma, self._places)
 
     def pool_until(self, values: Array, enough: Callable[[Array], Array]) -> Array:
         """Pool each pixel's values on the first scale at which they are `enough`."""
-        pooled = np.array(values, np.float32)
-        wanting = np.ones(len(self), bool)
+        pooled = latest = np.array(values, np.float32)
+        wanting, image = np.arange(len(self)), self.image(pooled)
         for sigma in self.scales[1:]:
-            wanting[wanting] = ~enough(pooled[wanting])
-            if not wanting.any():
+            wanting = wanting[~enough(latest)]
+            if not len(wanting):
                 break
-            pooled[wanting] = self.pool(values, sigma)[wanting]
+            latest = pooled[wanting] = _pooled(image, sigma, self._places[wanting])
         return pooled
 
     def surroundings(self, values: Array, sigma: float) -> Array:
         """As `pool`, without the pixel itself."""
-        own = _kernel(sigma).max() ** 2 * pooled_pixels(sigma)
+        own = kernel(sigma).max() ** 2 * pooled_pixels(sigma)
         return np.maximum(self.pool(values, sigma) - own * values, 0)
+
+
+def _pooled(image: Array, sigma: float, places: Array) -> Array:
+    smoothed = smooth(image, kernel(sigma) * np.float32(pooled_pixels(sigma) ** 0.5))
+    return smoothed.reshape(-1, *image.shape[2:]).take(places, axis=0)
 
 
 def pooled_pixels(sigma: float) -> float:
     """The number of pixels whose plain mean is as precise as the smoothed value."""
-    return float(np.sum(_kernel(sigma) ** 2) ** -2) if sigma else 1.0
-
-
-def _kernel(sigma: float) -> Array:
-    reach = int(_TRUNCATE * sigma + 0.5)
-    weights = np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigma) ** 2)
-    return weights / weights.sum()
+    return float(np.sum(kernel(sigma) ** 2) ** -2) if sigma else 1.0
 
 
 def sample_field(products: Sequence[xr.Dataset], *, spatial: bool, seed: int) -> Field:

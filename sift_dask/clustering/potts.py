@@ -1,5 +1,7 @@
 """The neighbour prior: a Potts model, solved by mean-field sweeps."""
 
+from functools import partial
+
 import numba
 import numpy as np
 
@@ -7,24 +9,30 @@ from sift_dask.clustering.field import Field
 from sift_dask.core.arrays import Array
 
 _CORNER = 0.71
-_NEGLIGIBLE = -14.0
+_NEGLIGIBLE = -20.0
 _LOUDEST_VOTE = 6.0
 """Nats. No single bright pixel may decide for all its surroundings in the first guess."""
-import os
-_CLEAR_LEAD = float(os.environ.get("LEAD",5))
+_CLEAR_LEAD = 1.5
+_NEARBY_SIGMA = 2.0
+_PRESENT, _ABSENT = 0.03, 0.03
+"""The share of the surroundings from which a category has full odds, and its odds with none."""
 
 
 def first_guess(field: Field, evidence: Array, weights: Array) -> Array:
     """Responsibilities from the evidence, pooled until one category leads clearly."""
     prior = np.log(weights + 1e-6, dtype=np.float32)
-    relative = evidence - _best(evidence)[:, None]
-    pooled = field.pool_until(np.maximum(relative, -_LOUDEST_VOTE), lambda each: _leads(each + prior))
-    return softmax(np.where(_leads(relative + prior)[:, None], relative, pooled) + prior)
+    leads, relative = partial(_leads, prior), evidence - _best(evidence)[:, None]
+    pooled = field.pool_until(np.maximum(relative, -_LOUDEST_VOTE), leads)
+    return softmax(np.where(leads(relative)[:, None], relative, pooled) + prior)
 
 
-def _leads(evidence: Array) -> Array:
-    close = evidence > _best(evidence)[:, None] - _CLEAR_LEAD
-    return np.asarray(close @ np.ones(evidence.shape[1], np.float32) == 1)
+def _leads(prior: Array, evidence: Array) -> Array:
+    """Whether one category is clearly ahead, and would be so without the prior too."""
+    alone = np.ascontiguousarray(evidence.T)
+    close = np.zeros(alone.shape, bool)
+    for each in (alone, alone + prior[:, None]):
+        close |= each > each.max(axis=0) - _CLEAR_LEAD
+    return np.asarray(close.sum(axis=0, dtype=np.uint8) == 1)
 
 
 def _best(logits: Array) -> Array:
@@ -33,13 +41,15 @@ def _best(logits: Array) -> Array:
 
 
 def softmax(logits: Array) -> Array:
-    weights = np.exp(np.maximum(logits - _best(logits)[:, None], 3 * _NEGLIGIBLE), dtype=np.float32)
+    weights = np.exp(np.maximum(logits - _best(logits)[:, None], _NEGLIGIBLE), dtype=np.float32)
     return np.asarray(weights / (weights @ np.ones(logits.shape[1], np.float32))[:, None])
 
 
 def shares(responsibility: Array) -> Array:
     """Each category's share of the pixels."""
-    return np.asarray(np.ones(len(responsibility), np.float32) @ responsibility / len(responsibility))
+    return np.asarray(
+        np.ones(len(responsibility), np.float32) @ responsibility / len(responsibility)
+    )
 
 
 def log_partition(logits: Array) -> float:
@@ -64,6 +74,19 @@ def settle(field: Field, evidence: Array, start: Array, coupling: float, sweeps:
     return state[:-1]
 
 
+def solve(field: Field, evidence: Array, weights: Array, coupling: float, sweeps: int) -> Array:
+    """Responsibilities from the evidence alone.
+
+    Eight neighbours cannot rule out a category that occurs nowhere near. Left at that, a pixel's
+    own noise would decide whether it is confident, and bias the spectra of those that are.
+    """
+    guess = settle(field, evidence, first_guess(field, evidence, weights), coupling, 2)
+    nearby = field.pool(guess, _NEARBY_SIGMA)
+    share = nearby / (nearby @ np.ones(len(weights), np.float32))[:, None]
+    presence = np.log(np.clip(share / np.float32(_PRESENT), _ABSENT, 1))
+    return settle(field, evidence + presence, guess, coupling, sweeps)
+
+
 def votes(field: Field, responsibility: Array) -> Array:
     """The weighted sum of each pixel's neighbours' responsibilities."""
     padded = np.vstack([responsibility, np.zeros_like(responsibility[:1])])
@@ -77,7 +100,7 @@ def votes(field: Field, responsibility: Array) -> Array:
 @numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def _sweep(evidence: Array, state: Array, neighbours: Array, coupling: float, sweeps: int) -> None:
     pixels, categories = evidence.shape
-    corner = np.float32(_CORNER)
+    corner, one, floor = np.float32(_CORNER), np.float32(1), np.float32(_NEGLIGIBLE)
     for sweep in range(sweeps):
         for step in range(pixels):
             # Alternate directions, so that boundaries do not drift with the scan.
@@ -93,9 +116,13 @@ def _sweep(evidence: Array, state: Array, neighbours: Array, coupling: float, sw
                 best = logit if logit > best else best
             total = np.float32(0)
             for k in range(categories):
-                logit = state[i, k] - best
-                weight = np.exp(logit) if logit > _NEGLIGIBLE else np.float32(0)
+                # exp, as its series at a 64th of the argument, squared six times.
+                t = max(state[i, k] - best, floor) * np.float32(1 / 64)
+                weight = one + t * (one + t * (np.float32(1 / 2) + t * np.float32(1 / 6)))
+                for _ in range(6):
+                    weight *= weight
                 state[i, k] = weight
                 total += weight
+            scale = one / total
             for k in range(categories):
-                state[i, k] /= total
+                state[i, k] *= scale

@@ -12,9 +12,8 @@ from sift_dask.core.arrays import Array
 COUPLING = 0.95
 """A neighbour's weight during the search. With less, a dozen categories melt into one another."""
 
-import os
-_BAND_COST, _BAND_COST_PER_LOG_PIXEL = float(os.environ.get("P0",.6)), 0.12
-_BOUNDARY_COST = float(os.environ.get("BC",.1))
+_BAND_COST, _BAND_COST_PER_LOG_PIXEL = 0.6, 0.12
+_BOUNDARY_COST = 0.04
 """Nats for each pixel side between two sources. Noise draws long boundaries."""
 _WIDE_COST = 0.012
 """Of the variation among sources: a wide category that explains less is only a fine zone."""
@@ -56,7 +55,9 @@ class Scorer:
         pixels = potts.shares(responsibility) * len(responsibility)
         width = np.minimum(pixels / (_WIDE * pixels[spectra.blank :].sum() + 1e-9), 1)
         width[: spectra.blank] = 0
-        return np.asarray(category_penalty(self.likelihood, pixels) + _WIDE_COST * self.variation * width)
+        return np.asarray(
+            category_penalty(self.likelihood, pixels) + _WIDE_COST * self.variation * width
+        )
 
     def boundary_costs(self, spectra: Spectra, responsibility: Array) -> Array:
         field, count = self.likelihood.field, responsibility.shape[1]

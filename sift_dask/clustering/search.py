@@ -82,7 +82,9 @@ class _Search:
     def _blank_pixels(self) -> Array:
         """A first split into sky and source, by brightness."""
         everything = np.ones((len(self._field), 2), np.float32)
-        evidence = self._likelihood.evidence(self._fit(self._likelihood.start(2, blank=True), everything))
+        evidence = self._likelihood.evidence(
+            self._fit(self._likelihood.start(2, blank=True), everything)
+        )
         return potts.first_guess(self._field, evidence, np.ones(2))[:, 0]
 
     def _fit(self, spectra: Spectra, responsibility: Array) -> Spectra:
@@ -132,7 +134,11 @@ class _Search:
         if spectra.blank:
             losses[0] -= self._likelihood.brightness @ responsibility
         costs = self._scorer.category_costs(spectra, responsibility)
-        return losses - self._scorer.boundary_costs(spectra, responsibility) - np.minimum.outer(costs, costs)
+        return (
+            losses
+            - self._scorer.boundary_costs(spectra, responsibility)
+            - np.minimum.outer(costs, costs)
+        )
 
     def _merged(self, state: State, losses: Array) -> State:
         kept, gone = np.unravel_index(losses.argmin(), losses.shape)
@@ -146,7 +152,9 @@ class _Search:
         """Try a new category where the fit is worst. Seeds can miss a small, faint knot."""
         for _ in range(_BIRTHS):
             patch = self._worst_patch(state)[:, None]
-            shapes = np.vstack([state.spectra.shapes, self._likelihood.start(1, blank=False).shapes])
+            shapes = np.vstack(
+                [state.spectra.shapes, self._likelihood.start(1, blank=False).shapes]
+            )
             grown = np.hstack([state.responsibility * ~patch, patch], dtype=np.float32)
             trial = self._iterate(state.spectra._replace(shapes=shapes), grown, 2 * _ROUNDS)
             losses = self._merge_losses(trial)

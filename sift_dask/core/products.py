@@ -100,7 +100,8 @@ def conform(product: str, dataset: xr.Dataset) -> xr.Dataset:
         data = variable.data.astype(declared.dtype, casting="same_kind", copy=False)
         variables[name] = xr.Variable(variable.dims, data, attrs)
     coords = {name: variables.pop(name) for name in dataset.coords}
-    return xr.Dataset(variables, coords, dataset.attrs)
+    shape = {"shape": list(grid_of(dataset).shape)} if "wcs" in dataset.attrs else {}
+    return xr.Dataset(variables, coords, dataset.attrs | shape)
 
 
 def values_of(dataset: xr.Dataset) -> xr.DataArray:

@@ -1,0 +1,85 @@
+"""A report: figures with captions and tables, as one self-contained HTML page."""
+
+import base64
+import io
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jinja2
+import matplotlib
+from matplotlib.figure import Figure
+from PIL import Image
+
+from sift_dask.core.files import replacing
+
+_STYLE: Any = {
+    "font.size": 10,
+    "axes.titlesize": 11,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    "image.origin": "lower",
+    "image.interpolation": "nearest",
+    # Names come from users' files, and a dollar sign in one is no formula.
+    "text.parse_math": False,
+    "axes.formatter.use_mathtext": False,
+    "pdf.fonttype": 42,
+}
+_PAGE_DPI, _FILE_DPI = 110, 200
+
+
+@dataclass(frozen=True)
+class Panel:
+    """One figure. It is drawn only when it is shown or saved."""
+
+    name: str
+    title: str
+    caption: str
+    draw: Callable[[], Figure]
+
+    def save(self, *paths: Path) -> None:
+        with matplotlib.rc_context(_STYLE):
+            figure = self.draw()
+            for path in paths:
+                with replacing(path) as partial:
+                    figure.savefig(partial, dpi=_FILE_DPI)
+
+    def data_url(self) -> str:
+        from matplotlib.backends.backend_agg import FigureCanvasAgg
+
+        with matplotlib.rc_context(_STYLE):
+            figure = self.draw()
+            figure.set_dpi(_PAGE_DPI)
+            pixels, size = FigureCanvasAgg(figure).print_to_buffer()
+        png = io.BytesIO()
+        Image.frombuffer("RGBA", size, pixels).convert("RGB").save(png, "png", compress_level=2)
+        return "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()
+
+
+class Table(NamedTuple):
+    title: str
+    caption: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    swatches: Sequence[str] = ()
+    """A colour for each row."""
+
+
+@dataclass(frozen=True)
+class Page:
+    title: str
+    lead: str
+    blocks: Sequence[Panel | Table]
+    remarks: Sequence[str] = field(default=())
+
+    @property
+    def panels(self) -> list[Panel]:
+        return [block for block in self.blocks if isinstance(block, Panel)]
+
+    def html(self, generator: str) -> str:
+        environment = jinja2.Environment(
+            loader=jinja2.PackageLoader("sift_dask.reporting"), autoescape=True, trim_blocks=True
+        )
+        return environment.get_template("page.html").render(page=self, generator=generator)

@@ -1,0 +1,89 @@
+"""What a store holds, in words. The terminal and the report say the same."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from sift_dask.core.products import grid_of, values_of
+
+
+def cube_summary(cube: xr.Dataset) -> str:
+    grid, channels = grid_of(cube), len(values_of(cube))
+    pixel = f" of {grid.pixel:.4g} arcsec" if grid.header else ""
+    amount = (
+        f"{int(cube.spectrum.sum()):,} counts" if "counts" in cube else "Intensities, not counts,"
+    )
+    times = [each["live_time"] for each in cube.attrs["observations"]]
+    time = f", from {sum(times):,.0f} s of live time" if all(times) else ""
+    return f"{amount} in {channels:,} channels and {grid.shape[1]} x {grid.shape[0]} pixels{pixel}{time}."
+
+
+def event_tally(cube: xr.Dataset) -> str | None:
+    """Where every event went, or None for an input that was a cube."""
+    observations = [each for each in cube.attrs["observations"] if "events" in each]
+    if not observations:
+        return None
+    left_out = sum((Counter(each["left_out"]) for each in observations), Counter[str]())
+    reasons = ", ".join(f"{number:,} {reason}" for reason, number in left_out.items())
+    read = sum(each["events"] for each in observations)
+    return f"{read:,} events read, {left_out.total():,} left out" + (
+        f": {reasons}." if reasons else "."
+    )
+
+
+def cube_remarks(cube: xr.Dataset) -> list[str]:
+    remarks = [f"{remark}." for remark in cube.attrs["remarks"]]
+    if cube.exposure.attrs["estimated"]:
+        remarks.append(
+            "The exposure is estimated: flat over the footprint of the photons, with no vignetting "
+            "or chip gaps. Give --exposure for a measured one."
+        )
+    return remarks
+
+
+def segment_summary(run: xr.DataTree) -> str:
+    model, segments = run["model"], run["segments"]
+    count, sky = segments.sizes["category"], segments.attrs["background_category"] == 0
+    if sky and count == 1:
+        return "No source stands out: the field is blank sky."
+    kinds = f"{count} categor{'y' if count == 1 else 'ies'}"
+    first = "0 is blank sky" if sky else "none is blank sky"
+    return f"{kinds}, numbered from faint to bright; {first}. Method: {model.attrs['method']}."
+
+
+def segment_remarks(run: xr.DataTree) -> list[str]:
+    remarks = []
+    if (
+        "gradient" in run["model"]
+        and (pairs := np.argwhere(np.triu(run["model"]["gradient"]))).size
+    ):
+        listed = ", ".join(f"{j} and {k}" for j, k in pairs)
+        remarks.append(
+            f"Steps of a smooth gradient, with no edge between them: categories {listed}."
+        )
+    spectra = run["spectra"]
+    if (empty := np.flatnonzero(spectra["pixels"].values == 0)).size:
+        remarks.append(
+            f"No pixel reaches a responsibility of {spectra.attrs['min_responsibility']:g}, so the "
+            f"spectrum is empty, in category {', '.join(map(str, empty))}."
+        )
+    return remarks
+
+
+def provenance_facts(provenance: dict[str, Any]) -> dict[str, str]:
+    """A product's origin, as short lines."""
+
+    def listed(values: dict[str, Any]) -> str:
+        return ", ".join(f"{name} {value}" for name, value in values.items() if value is not None)
+
+    return {
+        "made": provenance["created"],
+        "inputs": ", ".join(
+            [each["path"] for each in provenance["inputs"]] + list(provenance["after"])
+        ),
+        "settings": listed(provenance["settings"]),
+        "back end": listed(provenance["backend"]),
+        "versions": listed(provenance["versions"]),
+    }
