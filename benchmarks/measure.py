@@ -28,7 +28,8 @@ class Cost(NamedTuple):
 
 
 def process(command: Sequence[object], output: Path | None = None, repeats: int = 3) -> Cost:
-    """The best wall time of several runs, and their peak memory. `output` is removed before each."""
+    """The best wall time of several runs, and their peak memory. `output` is removed before
+    each."""
     costs = []
     for _ in range(repeats):
         if output is not None:

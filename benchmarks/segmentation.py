@@ -87,7 +87,8 @@ def accuracy(folder: Path) -> None:
         for name, each in scores.items():
             print(f"  {name:30} {np.mean(each):.3f}  (worst {min(each):.3f} of {len(each)})")
         print(
-            f"  knot found {sum(knots)} times; responsibility {np.mean(claimed):.3f}, right {np.mean(right):.3f}"
+            f"  knot found {sum(knots)} times; responsibility {np.mean(claimed):.3f}, right "
+            f"{np.mean(right):.3f}"
         )
         target("  mean index", np.mean(scores["sift"]), least=least)
 

@@ -20,11 +20,16 @@ def _lines(run: xr.DataTree, store: str, *, report: bool) -> Iterator[str]:
     yield summary.cube_summary(cube)
     yield from filter(None, [summary.event_tally(cube), *summary.cube_remarks(cube)])
     if "spectra" not in run.children:
-        yield f"Next: sift segment, with the same inputs and flags; or sift info {shlex.quote(store)}"
+        yield (
+            f"Next: sift segment, with the same inputs and flags; or sift info {shlex.quote(store)}"
+        )
         return
     yield summary.segment_summary(run)
     yield from summary.segment_remarks(run)
     yield "No lines are fitted: that needs responses (ARF and RMF)."
     if report:
         yield f"Next: open {report_path(store)}"
-    yield f"{'  or:' if report else 'Next:'} sift export {shlex.quote(store)} segments/label labels.fits"
+    yield (
+        f"{'  or:' if report else 'Next:'} sift export {shlex.quote(store)} segments/label "
+        "labels.fits"
+    )

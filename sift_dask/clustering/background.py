@@ -42,7 +42,7 @@ def find_sky(field: Field) -> Sky:
         )
         return Sky(level * mix * scale, plateau)
 
-    vignetted = not np.allclose(*(field.exposure * scale).T, rtol=0.01)
+    vignetted = np.ptp(field.exposure * scale, axis=1).max() > 0.01
     trials = [trial(share) for share in (_UNVIGNETTED_SHARES if vignetted else (0.0,))]
     return max(trials, key=lambda sky: int(sky.plateau.sum()))
 

@@ -14,8 +14,8 @@ from sift_dask.clustering.counts import Counts
 from sift_dask.clustering.field import Field
 from sift_dask.clustering.intensity import Intensity, Noise, find_noise
 from sift_dask.clustering.likelihood import Likelihood, Spectra
-from sift_dask.clustering.search import MAX_CATEGORIES, Outcome, Start, search
 from sift_dask.clustering.scoring import Scorer, category_penalty
+from sift_dask.clustering.search import MAX_CATEGORIES, Outcome, Start, search
 from sift_dask.clustering.seeds import mixture_seeds, principal_seeds
 from sift_dask.core.arrays import Array, Map, serial_map
 
@@ -96,7 +96,7 @@ def learn_categories(
     best = second if lead > tie else first
 
     spectra, responsibility, _ = best.best
-    gradient = np.zeros((best.best.count,) * 2, bool)
+    gradient = np.zeros((best.best.size,) * 2, bool)
     if likelihood.field.spatial:
         gradient = find_gradients(likelihood, spectra, responsibility)
     order = faint_to_bright(likelihood.field, responsibility, first_stays=spectra.blank)
@@ -117,7 +117,8 @@ def faint_to_bright(field: Field, responsibility: Array, *, first_stays: bool = 
 def assign(
     likelihood: Likelihood, model: Categories, coupling: float, rng: np.random.Generator
 ) -> tuple[Array, Array]:
-    """Responsibilities, and the share of resampled data sets that give each pixel the same label."""
+    """Responsibilities, and the share of resampled data sets that give each pixel the same
+    label."""
     field = likelihood.field
 
     def solve(evidence: Array, sweeps: int) -> Array:

@@ -13,6 +13,8 @@ _SHAPE_TOLERANCE = 0.03
 """No shape fits better than this share of a pixel's signal, however small the noise."""
 _BLANK_EVIDENCE = 1.0
 """Nats: the price of a source's free brightness."""
+_QUIET_EVIDENCE, _QUIET_SIGMAS = 0.5, 3.0
+"""Nats for blank sky, where a pixel's power is within so many sigma of pure noise."""
 _POOLED_SIGNAL = 1000
 _NOISE_FLOOR = 1e-3
 
@@ -55,7 +57,8 @@ class Intensity:
         self._values = (field.values / noise.sigma).astype(np.float32)
         power = np.einsum("pb,pb->p", self._values, self._values)
         self._weight = (1 / (1 + _SHAPE_TOLERANCE**2 * power) / noise.redundancy).astype(np.float32)
-        self.brightness = np.zeros(len(field), np.float32)
+        excess = (power - len(noise.sigma)) / np.sqrt(2 * len(noise.sigma))
+        self.brightness = _QUIET_EVIDENCE * np.clip(_QUIET_SIGMAS - excess, 0, 1).astype(np.float32)
         self.information = self._weight * np.maximum(power - len(noise.sigma), 0)
 
     def start(self, categories: int, *, blank: bool) -> Spectra:
@@ -66,7 +69,7 @@ class Intensity:
         brightness = np.maximum(self._values @ self.whiten(spectra.shapes).T.astype(np.float32), 0)
         evidence = 0.5 * self._weight[:, None] * brightness**2
         if spectra.blank:
-            evidence[:, 0] = self._weight * _BLANK_EVIDENCE
+            evidence[:, 0] = self._weight * _BLANK_EVIDENCE + self.brightness
         return np.asarray(evidence)
 
     def statistics(self, responsibility: Array) -> Array:

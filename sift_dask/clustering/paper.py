@@ -51,7 +51,8 @@ def faintest_is_sky(field: Field, label: Array) -> bool:
 def assign(
     field: Field, encode: Encode, mixture: Mixture, sigma: Array | None, rng: np.random.Generator
 ) -> tuple[Array, Array, Array]:
-    """Responsibilities, stability and latents. `sigma` is the noise of values that are not counts."""
+    """Responsibilities, stability and latents. `sigma` is the noise of values that are not
+    counts."""
     latents = encode(flux(field))
     responsibility = mixture.responsibility(latents)
     error = np.sqrt(field.values) if sigma is None else sigma

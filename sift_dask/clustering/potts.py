@@ -98,7 +98,9 @@ def votes(field: Field, responsibility: Array) -> Array:
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
-def _sweep(evidence: Array, state: Array, neighbours: Array, coupling: float, sweeps: int) -> None:
+def _sweep(
+    evidence: Array, state: Array, neighbours: Array, coupling: np.float32, sweeps: int
+) -> None:
     pixels, categories = evidence.shape
     corner, one, floor = np.float32(_CORNER), np.float32(1), np.float32(_NEGLIGIBLE)
     for sweep in range(sweeps):

@@ -15,7 +15,7 @@ COUPLING = 0.95
 _BAND_COST, _BAND_COST_PER_LOG_PIXEL = 0.6, 0.12
 _BOUNDARY_COST = 0.04
 """Nats for each pixel side between two sources. Noise draws long boundaries."""
-_WIDE_COST = 0.012
+_WIDE_COST = 0.015
 """Of the variation among sources: a wide category that explains less is only a fine zone."""
 _WIDE = 0.1
 """The share of the source pixels from which a category pays that in full."""
@@ -55,8 +55,8 @@ class Scorer:
         pixels = potts.shares(responsibility) * len(responsibility)
         width = np.minimum(pixels / (_WIDE * pixels[spectra.blank :].sum() + 1e-9), 1)
         width[: spectra.blank] = 0
-        return np.asarray(
-            category_penalty(self.likelihood, pixels) + _WIDE_COST * self.variation * width
+        return np.maximum(
+            category_penalty(self.likelihood, pixels), _WIDE_COST * self.variation * width
         )
 
     def boundary_costs(self, spectra: Spectra, responsibility: Array) -> Array:

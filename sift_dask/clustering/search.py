@@ -35,7 +35,7 @@ class State(NamedTuple):
     score: float
 
     @property
-    def count(self) -> int:
+    def size(self) -> int:
         return len(self.spectra.shapes)
 
 
@@ -47,7 +47,8 @@ class Outcome(NamedTuple):
 
 
 def search(likelihood: Likelihood, categories: int | None, start: Start) -> Outcome:
-    """The best segmentation that can be reached from `start`, with so many `categories` if given."""
+    """The best segmentation that can be reached from `start`, with so many `categories` if
+    given."""
     return _Search(likelihood, categories).run(start)
 
 
@@ -103,7 +104,7 @@ class _Search:
     def _iterate(self, spectra: Spectra, responsibility: Array, rounds: int) -> State:
         spectra, responsibility = self._em(spectra, responsibility, rounds)
         state = State(spectra, responsibility, self._scorer.score(spectra, responsibility))
-        self._scores[state.count] = max(state.score, self._scores.get(state.count, -np.inf))
+        self._scores[state.size] = max(state.score, self._scores.get(state.size, -np.inf))
         return state
 
     def _restarted(self, spectra: Spectra, responsibility: Array) -> State:
@@ -115,21 +116,21 @@ class _Search:
         """Merge the cheapest pair again and again, and return the best state on the way."""
         best = None
         while True:
-            if state.count <= MAX_CATEGORIES and (best is None or state.score >= best.score):
+            if state.size <= MAX_CATEGORIES and (best is None or state.score >= best.score):
                 best = state
-            if self._categories is not None and state.count <= self._categories:
+            if self._categories is not None and state.size <= self._categories:
                 return state
             behind = 0 if best is None or self._categories else best.score - state.score
-            if state.count == 1 or behind > _HOPELESS * self._penalty:
+            if state.size == 1 or behind > _HOPELESS * self._penalty:
                 return best or state
             state = self._merged(state, self._merge_losses(state))
 
     def _merge_losses(self, state: State) -> Array:
         """(category, category), infinite on and below the diagonal."""
         spectra, responsibility, _ = state
-        first, second = np.triu_indices(state.count, 1)
+        first, second = np.triu_indices(state.size, 1)
         statistics = self._likelihood.statistics(responsibility)
-        losses = np.full((state.count, state.count), np.inf)
+        losses = np.full((state.size, state.size), np.inf)
         losses[first, second] = self._likelihood.merge_loss(statistics, spectra, first, second)
         if spectra.blank:
             losses[0] -= self._likelihood.brightness @ responsibility
@@ -158,9 +159,9 @@ class _Search:
             grown = np.hstack([state.responsibility * ~patch, patch], dtype=np.float32)
             trial = self._iterate(state.spectra._replace(shapes=shapes), grown, 2 * _ROUNDS)
             losses = self._merge_losses(trial)
-            if losses.min() < 0 or trial.count > MAX_CATEGORIES:
+            if losses.min() < 0 or trial.size > MAX_CATEGORIES:
                 trial = self._merged(trial, losses)
-            if trial.score <= state.score + (trial.count == state.count) * self._penalty:
+            if trial.score <= state.score + (trial.size == state.size) * self._penalty:
                 break
             state = trial
         return state
@@ -183,7 +184,7 @@ class _Search:
 
     def _without_fine_steps(self, state: State) -> State:
         """A gradient can be cut as finely as there are photons, in places that chance decides."""
-        while state.count > 2:
+        while state.size > 2:
             gradient = find_gradients(self._likelihood, *state[:2])
             losses = np.where(gradient, self._merge_losses(state), np.inf)
             if losses.min() > _STEP_SHARE * self._scorer.variation:
@@ -192,7 +193,7 @@ class _Search:
         return state
 
     def _without_empties(self, state: State) -> State:
-        sizes = np.bincount(state.responsibility.argmax(axis=1), minlength=state.count)
+        sizes = np.bincount(state.responsibility.argmax(axis=1), minlength=state.size)
         return state if sizes.all() else self._dropped(state, np.flatnonzero(sizes == 0).tolist())
 
     def _dropped(self, state: State, gone: list[int]) -> State:

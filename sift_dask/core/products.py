@@ -52,7 +52,7 @@ PRODUCTS: dict[str, dict[str, Variable]] = {
     },
     "model": {
         "weights": Variable("weight", "float32", "1", "The VAE's parameters, end to end"),
-        "input_scale": Variable("band", "float64", "1", "Per-band constant of the VAE's input"),
+        "input_scale": Variable("constant band", "float64", "1", "Constants of the VAE's input"),
         "loss": Variable("latent_size epoch", "float32", "nat", "Training loss a pixel"),
         "validation_loss": Variable("latent_size epoch", "float32", "nat", "Held-out loss"),
         "latent_size": Variable("latent_size", "int16", "1", "Latent sizes that were trained"),

@@ -16,8 +16,8 @@ from astropy.io import fits
 from astropy.utils.exceptions import AstropyWarning
 
 from sift_dask.core.arrays import Array, Window
-from sift_dask.core.files import replacing
 from sift_dask.core.errors import InputError
+from sift_dask.core.files import replacing
 
 _PIXEL_TYPES = {8: "u1", 16: ">i2", 32: ">i4", 64: ">i8", -32: ">f4", -64: ">f8"}
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 import numpy as np
 import torch
@@ -159,7 +159,13 @@ class _Optimiser:
     def step(self, loss: Tensor, rate: float) -> None:
         gradient = torch.cat([g.reshape(-1) for g in torch.autograd.grad(loss, self._parameters)])
         weights, mean, square, step, momentum = ([each] for each in self._state.values())
-        shared = {"beta1": 0.9, "beta2": 0.999, "lr": rate, "weight_decay": 0.0, "eps": 1e-8}
+        shared: dict[str, Any] = {
+            "beta1": 0.9,
+            "beta2": 0.999,
+            "lr": rate,
+            "weight_decay": 0.0,
+            "eps": 1e-8,
+        }
         with torch.no_grad():
             if self._kind == "nadam":
                 nadam(

@@ -61,7 +61,7 @@ class Vae:
     def encode(self, spectra: Array) -> Array:
         """The latent means of (pixel, band)."""
         view = VIEWS[self.view](self.scale)
-        network = Network(len(self.scale), view.width, self.latent)
+        network = Network(self.scale.shape[1], view.width, self.latent)
         training.load_weights(network, self.weights)
         inputs = torch.from_numpy(view.inputs(spectra).astype(np.float32))
         with torch.no_grad():

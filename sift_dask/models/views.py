@@ -16,12 +16,13 @@ _MAX_COUNTS = 4000
 """Brighter pixels are scaled down to this, so that a few cannot steer the training."""
 _SHRINK_COUNTS = 10
 _INPUT_GAIN = 20.0
+_PAPER_GAIN = 2.0
 
 
 @dataclass(frozen=True)
 class View(ABC):
     scale: Array
-    """One constant a band, measured on the training data."""
+    """(constant, band), measured on the training data."""
     width: ClassVar[int] = 64
 
     @classmethod
@@ -48,7 +49,7 @@ class Multinomial(View):
     @classmethod
     def measure(cls, spectra: Array) -> Self:
         total = spectra.sum(axis=0, dtype=np.float64) + 1
-        return cls(total / total.sum())
+        return cls(total[None] / total.sum())
 
     def inputs(self, spectra: Array) -> Array:
         mean = self.scale.astype(np.float32)
@@ -74,7 +75,7 @@ class Gaussian(View):
     @classmethod
     def measure(cls, spectra: Array) -> Self:
         mean = spectra.mean(axis=0, dtype=np.float64)
-        return cls(mean / max(float(np.linalg.norm(mean)), 1e-30))
+        return cls(mean[None] / max(float(np.linalg.norm(mean)), 1e-30))
 
     def inputs(self, spectra: Array) -> Array:
         length = np.sqrt(np.square(spectra).sum(axis=1, keepdims=True) + 4 * spectra.shape[1])
@@ -91,22 +92,29 @@ class Gaussian(View):
 
 
 class Paper(View):
-    """Flux images in [0, 1], under binary cross-entropy (Iwasaki et al. 2019)."""
+    """Fluxes mapped to [0, 1], under binary cross-entropy (Iwasaki et al. 2019).
+
+    The paper does not give the mapping. Fluxes over their maximum leave one latent alive, which
+    follows brightness; each band's share of the flux, spread over the whole range, keeps more.
+    """
 
     width = 256
 
     @classmethod
     def measure(cls, spectra: Array) -> Self:
-        means = [
-            band[band > 0].mean(dtype=np.float64) if band.max() > 0 else 1 for band in spectra.T
-        ]
-        return cls(np.array(means))
+        weights, shares = np.abs(spectra).sum(axis=1, dtype=np.float64), _flux_shares(spectra)
+        centre = np.average(shares, axis=0, weights=weights)
+        spread = np.average(np.abs(shares - centre), axis=0, weights=weights)
+        return cls(np.stack([centre, np.maximum(spread, 1e-9)]))
 
     def inputs(self, spectra: Array) -> Array:
         return self.targets(spectra)
 
     def targets(self, spectra: Array) -> Array:
-        return np.clip(spectra / self.scale, 0, 1)
+        centre, spread = self.scale
+        return np.asarray(
+            0.5 + 0.5 * np.tanh(_PAPER_GAIN * (_flux_shares(spectra) - centre) / spread)
+        )
 
     def misfit(self, output: Tensor, target: Tensor, scale: Tensor) -> Tensor:
         return functional.binary_cross_entropy_with_logits(output, target, reduction="none").sum(
@@ -115,6 +123,10 @@ class Paper(View):
 
     def plan(self, epochs: int | None) -> Plan:
         return Plan(epochs or 100, batch=100, rate=0.002, optimiser="nadam")
+
+
+def _flux_shares(spectra: Array) -> Array:
+    return np.asarray(spectra / np.maximum(np.abs(spectra).sum(axis=1, keepdims=True), 1e-37))
 
 
 VIEWS: dict[str, type[View]] = {"multinomial": Multinomial, "gaussian": Gaussian, "paper": Paper}

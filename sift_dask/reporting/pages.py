@@ -62,7 +62,8 @@ def _segment_page(run: xr.DataTree, store: str) -> Page:
         (
             plots.field_spectrum,
             "Bands",
-            f"The spectrum of the whole field. Stripes mark the {len(axis.low)} bands that the model sees.",
+            f"The spectrum of the whole field. Stripes mark the {len(axis.low)} bands that the "
+            "model sees.",
         ),
         (
             maps.latents,

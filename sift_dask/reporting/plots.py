@@ -1,6 +1,7 @@
 """A segmentation's spectra, its latent space and how it was fitted."""
 
 import itertools
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -131,9 +132,7 @@ def category_choice(result: Segmentation) -> Figure:
     return layout.figure
 
 
-def _steps(
-    axes: Axes, result: Segmentation, values: Array, per: float = 1.0, **style: object
-) -> None:
+def _steps(axes: Axes, result: Segmentation, values: Array, per: float = 1.0, **style: Any) -> None:
     """Draw a spectrum over the range of the bands, with counts grouped until they are measured."""
     axis, bands = SpectralAxis.of(result.cube), result.band_axis
     shown = (axis.centre >= bands.low[0]) & (axis.centre <= bands.high[-1])

@@ -17,7 +17,10 @@ def cube_summary(cube: xr.Dataset) -> str:
     )
     times = [each["live_time"] for each in cube.attrs["observations"]]
     time = f", from {sum(times):,.0f} s of live time" if all(times) else ""
-    return f"{amount} in {channels:,} channels and {grid.shape[1]} x {grid.shape[0]} pixels{pixel}{time}."
+    return (
+        f"{amount} in {channels:,} channels and {grid.shape[1]} x {grid.shape[0]} "
+        f"pixels{pixel}{time}."
+    )
 
 
 def event_tally(cube: xr.Dataset) -> str | None:

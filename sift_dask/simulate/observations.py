@@ -54,7 +54,8 @@ def acis_columns(counts: Array, seed: int) -> dict[str, Array]:
 def write_events(path: Path, columns: dict[str, Array], **cards: Any) -> Path:
     """An event list whose first two columns are ACIS sky pixels. `cards` override its header."""
     table = fits.BinTableHDU(
-        np.rec.fromarrays(list(columns.values()), names=list(columns)), name="EVENTS"
+        np.rec.fromarrays(list(columns.values()), [(k, v.dtype) for k, v in columns.items()]),
+        name="EVENTS",
     )
     header = {"TELESCOP": "CHANDRA", "INSTRUME": "ACIS", "RADESYS": "ICRS", "LIVETIME": 1e4}
     for n, (kind, centre, sign) in enumerate(

@@ -111,7 +111,8 @@ def _band_channels(axis: SpectralAxis, bands: SpectralAxis, name: str) -> tuple[
     if axis.units != bands.units or np.any(error > _EDGE_TOLERANCE * (bands.high - bands.low)):
         raise InputError(
             f"{name}: its channels do not line up with the model's bands ({bands.low[0]:.4g} to "
-            f"{bands.high[-1]:.4g} {bands.units}). Use data with the channels that it was trained on"
+            f"{bands.high[-1]:.4g} {bands.units}). Use data with the channels that it was trained "
+            "on"
         )
     return starts, lasts + 1
 
@@ -134,7 +135,7 @@ def _sum_channels(data: da.Array, membership: Array, dtype: type) -> da.Array:
 
 
 def _sum_block(block: Array, membership: Array, dtype: type) -> Array:
-    summed = np.zeros((len(membership), *block.shape[1:]), dtype)
+    summed: Array = np.zeros((len(membership), *block.shape[1:]), dtype)
     for band in np.flatnonzero(membership.any(axis=1)):
         block[membership[band]].sum(axis=0, dtype=dtype, out=summed[band])
     return summed

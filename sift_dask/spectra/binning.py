@@ -96,7 +96,8 @@ def _channels(tasks: list[list[Rows]], settings: CubeSettings, map: Map) -> Chan
             missions[0].first_edge,
         ):
             raise InputError(
-                f"{lists[0].name} ({missions[0].name}) and {other.name} ({other.mission.name}) have "
+                f"{lists[0].name} ({missions[0].name}) and {other.name} ({other.mission.name}) "
+                "have "
                 "different channels. Bin them apart, or choose one width with --channel-width"
             )
     open_ended = [rows for own in tasks for rows in own if not rows.plane.events.mission.channels]
@@ -110,7 +111,8 @@ def _channels(tasks: list[list[Rows]], settings: CubeSettings, map: Map) -> Chan
     if count > MAX_CHANNELS:
         raise InputError(
             f"{lists[0].name}: energies up to {top:.4g} keV make {count:,} channels of "
-            f"{width * 1e3:.4g} eV, and the limit is {MAX_CHANNELS:,}. Check --gain and --channel-width"
+            f"{width * 1e3:.4g} eV, and the limit is {MAX_CHANNELS:,}. Check --gain and "
+            "--channel-width"
         )
     return Channels(first, width, count)
 
@@ -167,7 +169,8 @@ def _check_size(shape: tuple[int, int, int], name: Path, pixel: float) -> None:
         raise InputError(
             f"{name}: pixels of {pixel:.4g} arcsec make a cube of {shape[0]:,} x {shape[1]:,} x "
             f"{shape[2]:,}, past the limits of {MAX_PIXELS:,} pixels and {MAX_CELLS:.0e} cells. "
-            "Check that the inputs show one field; then use a larger --pixel or --channel-width, or --like"
+            "Check that the inputs show one field; then use a larger --pixel or --channel-width, "
+            "or --like"
         )
 
 

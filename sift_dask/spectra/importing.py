@@ -180,7 +180,7 @@ def _binned(cube: xr.Dataset, factor: int) -> xr.Dataset:
     for name, variable in cube.data_vars.items():
         fill = np.nan if name == "intensity" else 0
         blocks = variable.pad(padding, constant_values=fill).coarsen(y=factor, x=factor)
-        values = blocks.reduce(np.sum) if name == "counts" else blocks.mean()  # type: ignore[attr-defined]
+        values = blocks.reduce(np.sum) if name == "counts" else blocks.mean()
         if values.ndim == 3:
             values = values.chunk(dict(zip(values.dims, CUBE_CHUNKS, strict=True)))
         binned[name] = values.assign_attrs(variable.attrs)

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -75,7 +76,7 @@ def split_rows(plane: Plane) -> list[Rows]:
     """Tasks of even length."""
     total = plane.events.rows
     bounds = np.linspace(0, total, -(-total // TASK_ROWS) + 1).astype(int).tolist()
-    return [Rows(plane, start, stop) for start, stop in zip(bounds, bounds[1:], strict=False)]
+    return [Rows(plane, start, stop) for start, stop in pairwise(bounds)]
 
 
 def partition(job: Job) -> Part:

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from sift_dask.core.files import replacing
 from sift_dask.core.arrays import Array
+from sift_dask.core.files import replacing
 
 
 @dataclass(frozen=True)

@@ -85,7 +85,7 @@ def _create(path: Path, variable: xr.Variable, data: Any, extra: dict[str, str])
     return zarr.create_array(
         zarr.storage.LocalStore(path),
         shape=data.shape,
-        chunks=tuple(max(size, 1) for size in chunks),
+        chunks=tuple(max(int(size), 1) for size in chunks),
         dtype=str if data.dtype.kind in "OUT" else data.dtype,
         fill_value=np.nan if data.dtype.kind == "f" else None,
         compressors=[BloscCodec(cname="lz4", clevel=5, shuffle="shuffle"), Crc32cCodec()],

@@ -44,11 +44,10 @@ def open_product(location: str) -> xr.Dataset:
         guarded = _Guarded(LocalStore(path, read_only=True), location, Path(path) / METADATA)
     else:
         guarded = _Guarded(FsspecStore.from_url(location, read_only=True), location, None)
-    dataset = xr.open_zarr(guarded, consolidated=False, zarr_format=3, decode_timedelta=False)
-    lost = set(dataset.attrs["variables"]) - set(dataset.variables)
-    if lost:
-        raise StoreError(f"{location} has lost {', '.join(sorted(lost))}. {_REPAIR}")
-    return dataset
+    variables = (read_attributes(location) or {}).get("variables", [METADATA])
+    if lost := [name for name in variables if not filesystem.exists(f"{path}/{name}/{METADATA}")]:
+        raise StoreError(f"{location} has lost {', '.join(lost)}. {_REPAIR}")
+    return xr.open_zarr(guarded, consolidated=False, zarr_format=3, decode_timedelta=False)
 
 
 def finished_products(location: str) -> dict[str, dict[str, Any]]:

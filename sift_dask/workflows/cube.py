@@ -83,7 +83,8 @@ def identify(role: str, sources: Sequence[Source]) -> list[Input]:
             each = Input.of(role, source)
         if each.fingerprint in inputs:
             raise InputError(
-                f"{name_of(source)} is given twice (it is the same as {inputs[each.fingerprint].path}), "
+                f"{name_of(source)} is given twice (it is the same as "
+                f"{inputs[each.fingerprint].path}), "
                 "which would count its photons twice. Give it once"
             )
         inputs[each.fingerprint] = each

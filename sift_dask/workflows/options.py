@@ -46,3 +46,6 @@ class SegmentOptions(
         if self.train_exposure and len(self.train_exposure) != len(self.train):
             raise ValueError("give one --train-exposure for each --train")
         return self
+
+
+COMMANDS: dict[str, type[RunOptions]] = {"cube": CubeOptions, "segment": SegmentOptions}

@@ -45,7 +45,8 @@ def check_report_path(store: str | os.PathLike[str], *, overwrite: bool) -> None
     path = report_path(store)
     if path.exists() and not overwrite and _MARK not in _head(path):
         raise InputError(
-            f"{path} exists and is not a sift report. Move it, choose another -o, or use --overwrite"
+            f"{path} exists and is not a sift report. Move it, choose another -o, or use "
+            "--overwrite"
         )
 
 

@@ -52,17 +52,20 @@ def learn_model(
     learn = _learn_paper if options.method == "paper" else _learn_default
     trained, model, scores = learn(field, target, options, context)
     losses = np.stack(list(trained.losses.values()))
-    model = model.assign(
-        weights=("weight", trained.vae.weights),
-        input_scale=("band", trained.vae.scale),
-        loss=(("latent_size", "epoch"), losses[:, 0]),
-        validation_loss=(("latent_size", "epoch"), losses[:, 1]),
-        score=("trial", [scores[count] for count in sorted(scores)]),
-    ).assign_coords(
-        latent_size=list(trained.losses),
-        trial=sorted(scores),
-        category=np.arange(model.sizes["category"]),
-        **SpectralAxis.of(target).coords("band"),
+    model = (
+        model.assign(
+            weights=("weight", trained.vae.weights),
+            input_scale=(("constant", "band"), trained.vae.scale),
+            loss=(("latent_size", "epoch"), losses[:, 0]),
+            validation_loss=(("latent_size", "epoch"), losses[:, 1]),
+            score=("trial", [scores[count] for count in sorted(scores)]),
+        )
+        .assign_coords(
+            latent_size=list(trained.losses),
+            trial=sorted(scores),
+            category=np.arange(model.sizes["category"]),
+        )
+        .assign_coords(SpectralAxis.of(target).coords("band"))
     )
     return model.assign_attrs(
         data_kind(training[0]),
@@ -130,7 +133,10 @@ def check_applies(learned: dict[str, Any], bands: xr.Dataset, method: str, name:
     elif all(instruments) and instruments[0] != instruments[1]:
         cause = f"is from {instruments[1]}, and the model learned from {instruments[0]}"
     elif method == "paper" and learned["exposure_units"] != new["exposure_units"]:
-        cause = f"has exposure in {new['exposure_units']}, and the model's fluxes had it in {learned['exposure_units']}"
+        cause = (
+            f"has exposure in {new['exposure_units']}, and the model's fluxes had it in "
+            f"{learned['exposure_units']}"
+        )
     else:
         return
     raise InputError(f"{name} {cause}. Train on data of the same kind")

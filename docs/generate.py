@@ -1,0 +1,52 @@
+"""Write the tables that are declared in the code: `python docs/generate.py`."""
+
+from pathlib import Path
+
+from sift_dask.cli.flags import describe
+from sift_dask.core.products import PRODUCTS
+from sift_dask.core.settings import flag
+from sift_dask.workflows.options import COMMANDS
+
+ROOT = Path(__file__).parent.parent
+MARK = "<!-- Everything below is written by docs/generate.py. -->\n"
+
+
+def settings() -> str:
+    rows: dict[tuple[str, str], list[str]] = {}
+    for command, options in COMMANDS.items():
+        for name, field in options.model_fields.items():
+            spelled = flag(f"no_{name}" if field.default is True else name)
+            meaning = ("The opposite of: " if field.default is True else "") + describe(field)
+            rows.setdefault((spelled, meaning), []).append(command)
+    groups: dict[str, list[str]] = {}
+    for (spelled, meaning), commands in rows.items():
+        title = "Every command" if len(commands) == len(COMMANDS) else ", ".join(commands)
+        groups.setdefault(title, []).append(f"| `{spelled}` | {meaning} |\n")
+    return "".join(
+        f"\n## {title}\n\n| Flag | Meaning |\n|---|---|\n{''.join(lines)}"
+        for title, lines in groups.items()
+    )
+
+
+def variables() -> str:
+    text = ""
+    for product, declared in PRODUCTS.items():
+        text += (
+            f"\n### `{product}`\n\n| Variable | Dimensions | Type | Unit | Meaning "
+            "|\n|---|---|---|---|---|\n"
+        )
+        for name, each in declared.items():
+            dims, units = each.dims.replace(" ", ", "), each.units or "in `units`"
+            text += f"| `{name}` | {dims} | {each.dtype} | {units} | {each.meaning} |\n"
+    return text
+
+
+def pages() -> dict[Path, str]:
+    """Each page as it should be."""
+    tables = {ROOT / "docs/settings.md": settings(), ROOT / "storage/FORMAT.md": variables()}
+    return {path: path.read_text().split(MARK)[0] + MARK + text for path, text in tables.items()}
+
+
+if __name__ == "__main__":
+    for path, text in pages().items():
+        path.write_text(text)
