@@ -25,3 +25,4 @@ lint: install
 benchmarks: install
 	$(BIN)/python -m benchmarks.binning
 	$(BIN)/python -m benchmarks.segmentation
+	$(BIN)/python -m benchmarks.imaging

@@ -15,8 +15,9 @@ def settings() -> str:
     rows: dict[tuple[str, str], list[str]] = {}
     for command, options in COMMANDS.items():
         for name, field in options.model_fields.items():
-            spelled = flag(f"no_{name}" if field.default is True else name)
-            meaning = ("The opposite of: " if field.default is True else "") + describe(field)
+            spelled, meaning = flag(name), describe(field)
+            if field.default is True:
+                meaning += f" On, unless `{flag(f'no_{name}')}`."
             rows.setdefault((spelled, meaning), []).append(command)
     groups: dict[str, list[str]] = {}
     for (spelled, meaning), commands in rows.items():

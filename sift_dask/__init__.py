@@ -17,9 +17,12 @@ if TYPE_CHECKING:
     from sift_dask.workflows.inspection import info, wcs
     from sift_dask.workflows.report import report
     from sift_dask.workflows.segment import segment
+    from sift_dask.workflows.survey import cutouts, mosaic
 
 _FUNCTIONS = {
     "cube": "workflows.cube:cube",
+    "cutouts": "workflows.survey:cutouts",
+    "mosaic": "workflows.survey:mosaic",
     "demo": "workflows.demo:demo",
     "export": "workflows.export:export",
     "info": "workflows.inspection:info",
@@ -35,9 +38,11 @@ __all__ = [
     "StoreError",
     "__version__",
     "cube",
+    "cutouts",
     "demo",
     "export",
     "info",
+    "mosaic",
     "open",
     "report",
     "segment",

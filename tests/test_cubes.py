@@ -136,3 +136,23 @@ def test_bands_tile_the_range_and_keep_its_counts(seed, bands, rule, chunk):
     np.testing.assert_array_equal(summed.sum(axis=0), counts[10:40].sum(axis=0))
     assert len(summed) <= bands
     assert summed.sum(axis=(1, 2)).all()
+
+
+def test_another_array_in_memory_is_other_data(store):
+    imported(as_cube(VALUES), store)
+    with pytest.raises(sift.StoreError, match="other files"):
+        imported(as_cube(VALUES + 1), store)
+
+
+def test_flux_per_pixel_survives_binning(write, store):
+    assert imported(
+        write(BUNIT="Jy/pixel"), store, pixel="3arcsec"
+    ).intensity.sum() == pytest.approx(VALUES.sum())
+
+
+def test_a_widely_blank_channel_costs_that_channel_and_no_pixels(write, store):
+    values = VALUES.astype(np.float32)
+    values[0, :, :6] = np.nan
+    cube = imported(write(values), store)
+    assert cube.usable.values.tolist() == [False] + [True] * 5
+    assert cube.exposure.all()

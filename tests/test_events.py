@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import sift_dask as sift
-from sift_dask.formats.events import sky_wcs
+from sift_dask.core.sky import sky_wcs
 from sift_dask.simulate.observations import ACIS_PIXEL, CENTRE, write_events
 from sift_dask.spectra.exposure import footprint
 
@@ -274,3 +274,22 @@ def test_real_files_that_cannot_be_segmented_say_why(data, store, command, name,
     assert status == 2
     assert cause in message
     assert name in message
+
+
+def test_channels_that_straddle_the_files_print_no_false_lines(few_events, store):
+    pi = np.random.default_rng(0).permutation(np.arange(100, 200).repeat(1000))
+    spectrum = binned(few_events(4000, 4000, pi), store, channel_width="20eV").spectrum.sel(
+        energy=slice(1.5, 2.8)
+    )
+    np.testing.assert_allclose(spectrum, 1000 * 20 / 14.6, rtol=0.06)
+
+
+def test_a_gzipped_copy_is_not_counted_again(events, store, tmp_path):
+    (tmp_path / "copy.fits.gz").write_bytes(gzip.compress(events.read_bytes(), 1))
+    with pytest.raises(sift.InputError, match="same events"):
+        binned([events, tmp_path / "copy.fits.gz"], store)
+
+
+def test_one_observations_map_does_not_serve_two(data, store):
+    with pytest.raises(sift.InputError, match="map of observation 0201901401"):
+        binned(sorted(data.glob("xray/events/xmm_*")), store, exposure=data / XMM_MAP)

@@ -25,7 +25,7 @@ def test_fits_exports_pass_fitsverify(segmented, tmp_path, product):
 
 
 def test_exported_images_keep_their_values_and_sky(segmented, tmp_path, monkeypatch):
-    monkeypatch.setattr("sift_dask.formats.export._SLAB_BYTES", 1)
+    monkeypatch.setattr("sift_dask.formats.image_export._SLAB_BYTES", 1)
     segments = sift.open(segmented)["segments"]
     with fits.open(sift.export(segmented, "segments", tmp_path / "out.fits")) as hdus:
         np.testing.assert_array_equal(hdus[0].data, segments.label)
@@ -36,7 +36,7 @@ def test_exported_images_keep_their_values_and_sky(segmented, tmp_path, monkeypa
 @pytest.mark.parametrize("product", ["cube", "bands"])
 def test_an_exported_cube_is_an_input_again(segmented, tmp_path, store, product):
     again = sift.cube(sift.export(segmented, product, tmp_path / "out.fits"), store, quiet=True)
-    for name in ("counts", "energy_lo"):
+    for name in ("counts", "energy_lo", "exposure"):
         np.testing.assert_array_equal(again["cube"][name], sift.open(segmented)[product][name])
 
 
@@ -65,9 +65,13 @@ def test_a_bad_export_changes_no_file(segmented, tmp_path, command, product, nam
     assert [each.read_text() for each in tmp_path.iterdir()] == ["mine"]
 
 
-def test_the_wcs_of_a_slice_is_refused(segmented):
-    with pytest.raises(sift.InputError, match="part of a product"):
-        sift.wcs(sift.open(segmented)["segments"].isel(x=slice(5, None)))
+@pytest.mark.parametrize("part", [slice(5, None), slice(3, 40, 4), slice(None, None, -1)])
+def test_a_slice_keeps_its_place_on_the_sky_also_as_an_input(segmented, store, part):
+    cube = sift.open(segmented)["cube"].to_dataset()
+    sliced = cube.isel(x=part, y=slice(7, 30))
+    expected = sift.wcs(cube).pixel_to_world(sliced.x.values[2], 7 + 3)
+    for product in (sliced, sift.cube(sliced, store, quiet=True)["cube"]):
+        assert sift.wcs(product).pixel_to_world(2, 3).separation(expected).arcsec < 1e-6
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from scipy import ndimage, stats
 from sklearn.metrics import adjusted_rand_score
 
 import sift_dask as sift
-from sift_dask.clustering import potts, smoothing
+from sift_dask.clustering import potts
 from sift_dask.clustering.field import Field
 from sift_dask.clustering.mixture import Mixture
 from sift_dask.models import training
@@ -220,12 +220,6 @@ def test_a_real_radio_cube_is_divided_by_velocity(data, store):
     assert np.ptp(spectra.intensity.compute().idxmax("spectral").values) > 1000
 
 
-def test_smoothing_is_scipys():
-    image = np.random.default_rng(0).random((9, 31, 3))
-    expected = ndimage.gaussian_filter(image, 2, mode="constant", truncate=3, axes=(0, 1))
-    np.testing.assert_allclose(smoothing.smooth(image, smoothing.kernel(2)), expected, rtol=1e-5)
-
-
 def test_settled_responsibilities_solve_the_mean_field_equations():
     rng = np.random.default_rng(0)
     field = Field.of_images(
@@ -278,3 +272,14 @@ def test_cuda_without_a_gpu_is_an_error_before_any_work(events, store):
     with pytest.raises(sift.InputError, match="no GPU"):
         segment(events, store, device="cuda")
     assert not store.exists()
+
+
+def test_noise_that_rises_across_the_field_is_still_blank(store):
+    response = np.exp(-0.5 * (np.hypot(*np.mgrid[:64, :64] - 31.5) / 20) ** 2)
+    values = np.random.default_rng(0).normal(size=(40, 64, 64)) / np.where(
+        response > 0.2, response, np.nan
+    )
+    assert (
+        segment(xr.DataArray(values, dims=("v", "y", "x")), store)["segments"].sizes["category"]
+        == 1
+    )

@@ -7,11 +7,17 @@ from cyclopts import App, Parameter
 
 import sift_dask as sift
 from sift_dask.cli.flags import flags_of
-from sift_dask.workflows.options import CubeOptions, RunOptions, SegmentOptions
+from sift_dask.workflows.options import (
+    CubeOptions,
+    CutoutOptions,
+    MosaicOptions,
+    RunOptions,
+    SegmentOptions,
+)
 
 app = App(
     name="sift",
-    help="Data cubes for astronomers: segment X-ray observations by their spectra.",
+    help="Data cubes for astronomers: X-ray segmentation, survey cutouts and mosaics.",
     version=sift.__version__,
     default_parameter=Parameter(negative=()),
     result_action="return_value",
@@ -20,25 +26,35 @@ app = App(
 
 Store = Annotated[str, Parameter(name=["--store", "-o"], help="The Zarr store to write.")]
 Inputs = Annotated[list[str], Parameter(help="Event lists or cubes.", json_list=False)]
+Catalog = Annotated[str, Parameter(help="The sources: CSV, TSV, ECSV, FITS or VOTable.")]
 
 
 @app.command
 @flags_of(SegmentOptions)
 def segment(inputs: Inputs, /, *, store: Store, **options: Any) -> None:
     """Divide a field into categories of like spectra, and write a report."""
-    from sift_dask.cli.summaries import print_summary
-
-    print_summary(sift.segment(inputs, store, **options), store, options)
+    _summarise("segment", sift.segment(inputs, store, **options), store, options)
 
 
 @app.command
 @flags_of(CubeOptions)
 def cube(inputs: Inputs, /, *, store: Store, **options: Any) -> None:
     """Bin event lists, or import a cube, into a store."""
-    from sift_dask.cli.summaries import print_summary
+    _summarise("cube", sift.cube(inputs, store, **options), store, options)
 
-    run = sift.cube(inputs, store, **options)
-    print_summary(run.filter(lambda node: node.name == "cube"), store, options)
+
+@app.command
+@flags_of(CutoutOptions)
+def cutouts(catalog: Catalog, /, *, store: Store, **options: Any) -> None:
+    """Cut a catalogue's sources out of survey tiles, on one beam and grid."""
+    _summarise("cutouts", sift.cutouts(catalog, store, **options), store, options)
+
+
+@app.command
+@flags_of(MosaicOptions)
+def mosaic(*, store: Store, **options: Any) -> None:
+    """Join survey tiles, or cubes, on one beam and grid."""
+    _summarise("mosaic", sift.mosaic(store, **options), store, options)
 
 
 @app.command
@@ -93,6 +109,13 @@ def demo(
     folder
         Where the store and the report go.
     """
-    from sift_dask.cli.summaries import print_summary
+    _summarise(
+        workflow, sift.demo(folder, **options), str(Path(folder) / f"{workflow}.zarr"), options
+    )
 
-    print_summary(sift.demo(folder, **options), str(Path(folder) / f"{workflow}.zarr"), options)
+
+def _summarise(command: str, run: Any, store: str, options: dict[str, Any]) -> None:
+    if run.children and not options.get("quiet"):
+        from sift_dask.cli.summaries import summary_lines
+
+        print("\n".join(summary_lines(command, run, store, report=options.get("report", True))))

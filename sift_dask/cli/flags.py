@@ -37,7 +37,7 @@ def _flag(name: str, field: FieldInfo) -> inspect.Parameter:
         bool
         if field.annotation is bool
         else list[str]
-        if get_origin(field.annotation) is list
+        if get_origin(field.annotation) in (list, dict)
         else str
     )
     choices = getattr(field.annotation, "__args__", ())

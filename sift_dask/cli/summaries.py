@@ -2,34 +2,43 @@
 
 import shlex
 from collections.abc import Iterator
-from typing import Any
 
 import xarray as xr
 
 from sift_dask.reporting import summary
 from sift_dask.workflows.report import report_path
 
+_EXPORTS = {
+    "cube": "cube cube.fits",
+    "segment": "segments/label labels.fits",
+    "cutouts": "cutouts sources.csv",
+    "mosaic": "mosaic/intensity mosaic.fits",
+}
 
-def print_summary(run: xr.DataTree, store: str, options: dict[str, Any]) -> None:
-    if run.children and not options.get("quiet"):
-        print("\n".join(_lines(run, store, report=options.get("report", True))))
 
-
-def _lines(run: xr.DataTree, store: str, *, report: bool) -> Iterator[str]:
-    cube = run["cube"].to_dataset()
-    yield summary.cube_summary(cube)
-    yield from filter(None, [summary.event_tally(cube), *summary.cube_remarks(cube)])
-    if "spectra" not in run.children:
-        yield (
-            f"Next: sift segment, with the same inputs and flags; or sift info {shlex.quote(store)}"
-        )
-        return
-    yield summary.segment_summary(run)
-    yield from summary.segment_remarks(run)
-    yield "No lines are fitted: that needs responses (ARF and RMF)."
-    if report:
+def summary_lines(command: str, run: xr.DataTree, store: str, *, report: bool) -> Iterator[str]:
+    """What was made and assumed, and the next step."""
+    yield from _findings(command, run)
+    export = f"sift export {shlex.quote(store)} {_EXPORTS[command]}"
+    if report and command != "cube":
         yield f"Next: open {report_path(store)}"
-    yield (
-        f"{'  or:' if report else 'Next:'} sift export {shlex.quote(store)} segments/label "
-        "labels.fits"
-    )
+        yield f"  or: {export}"
+    else:
+        yield f"Next: {export}"
+
+
+def _findings(command: str, run: xr.DataTree) -> Iterator[str]:
+    if command in ("cube", "segment"):
+        cube = run["cube"].to_dataset()
+        yield summary.cube_summary(cube)
+        yield from filter(None, [summary.event_tally(cube), *summary.cube_remarks(cube)])
+    if command == "segment":
+        yield summary.segment_summary(run)
+        yield from summary.segment_remarks(run)
+        yield "No lines are fitted: that needs responses (ARF and RMF)."
+    if command == "cutouts":
+        yield summary.cutouts_summary(run["cutouts"].to_dataset())
+    if command == "mosaic":
+        yield summary.mosaic_summary(run["mosaic"].to_dataset())
+    if command in ("cutouts", "mosaic"):
+        yield from summary.survey_remarks(run)

@@ -18,6 +18,8 @@ class Sky(NamedTuple):
     """Counts per unit of exposure (the vignetted sky) and of live time (particles)."""
     plateau: Array
     """The pixels whose surroundings are at that level."""
+    share: float
+    """Of the field."""
 
 
 def find_sky(field: Field) -> Sky:
@@ -35,12 +37,16 @@ def find_sky(field: Field) -> Sky:
         field.surroundings(field.exposure * scale, sigma),
     )
 
+    # Pixels on the rim of the field may be exposed only in part.
+    inner = field.neighbours.max(axis=1) < len(field)
+    inner |= inner.mean() < 0.3
+
     def trial(share: float) -> Sky:
         mix = np.array([1 - share, share])
         level, plateau = _plateau(
-            field.totals, field.exposure * scale @ mix, counts, exposure @ mix
+            field.totals, field.exposure * scale @ mix, counts, exposure @ mix, inner
         )
-        return Sky(level * mix * scale, plateau)
+        return Sky(level * mix * scale, plateau, float(plateau.sum() / inner.sum()))
 
     vignetted = np.ptp(field.exposure * scale, axis=1).max() > 0.01
     trials = [trial(share) for share in (_UNVIGNETTED_SHARES if vignetted else (0.0,))]
@@ -48,12 +54,12 @@ def find_sky(field: Field) -> Sky:
 
 
 def _plateau(
-    own: Array, own_exposure: Array, counts: Array, exposure: Array
+    own: Array, own_exposure: Array, counts: Array, exposure: Array, inner: Array
 ) -> tuple[float, Array]:
     brightness = counts / np.maximum(exposure, 1e-9)
-    plateau = brightness <= np.quantile(brightness, _FAINTEST)
+    plateau = inner & (brightness <= np.quantile(brightness[inner], _FAINTEST))
     for _ in range(3):
         expected = exposure * own[plateau].sum() / own_exposure[plateau].sum()
         flat = np.abs(counts - expected) <= _FLATNESS * expected + 2 * np.sqrt(expected)
-        plateau = flat if flat.any() else plateau
+        plateau = flat & inner if np.any(flat & inner) else plateau
     return float(max(own[plateau].sum(), 0.5) / own_exposure[plateau].sum()), plateau

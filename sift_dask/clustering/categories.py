@@ -47,7 +47,7 @@ class Level:
         if not counts:
             return cls(noise=find_noise(field))
         sky = find_sky(field)
-        return cls(sky.rates, float(sky.plateau.mean()))
+        return cls(sky.rates, sky.share)
 
     def likelihood(self, field: Field) -> Likelihood:
         if self.noise is not None:
@@ -99,10 +99,13 @@ def learn_categories(
     gradient = np.zeros((best.best.size,) * 2, bool)
     if likelihood.field.spatial:
         gradient = find_gradients(likelihood, spectra, responsibility)
-    order = faint_to_bright(likelihood.field, responsibility, first_stays=spectra.blank)
+    weights = responsibility.mean(axis=0, dtype=np.float64)
+    final = _solve(
+        likelihood.field, likelihood.evidence(spectra), weights, coupling_for(likelihood), _SWEEPS
+    )
+    order = faint_to_bright(likelihood.field, final, first_stays=spectra.blank)
     ordered = spectra._replace(shapes=spectra.shapes[order])
-    weights = responsibility.mean(axis=0, dtype=np.float64)[order]
-    return Categories(ordered, weights, gradient[np.ix_(order, order)]), best.scores
+    return Categories(ordered, weights[order], gradient[np.ix_(order, order)]), best.scores
 
 
 def faint_to_bright(field: Field, responsibility: Array, *, first_stays: bool = False) -> Array:
@@ -121,19 +124,25 @@ def assign(
     label."""
     field = likelihood.field
 
-    def solve(evidence: Array, sweeps: int) -> Array:
-        if not field.spatial:
-            return potts.softmax(evidence + np.log(model.weights + 1e-12))
-        return potts.solve(field, evidence, model.weights, coupling, sweeps)
-
-    responsibility = solve(likelihood.evidence(model.spectra), _SWEEPS)
+    responsibility = _solve(
+        field, likelihood.evidence(model.spectra), model.weights, coupling, _SWEEPS
+    )
     label, agreed = responsibility.argmax(axis=1), np.zeros(len(field), np.float32)
     for _ in range(REPLICATES):
         evidence = likelihood.resampled(random_signs(field.values.size, rng)).evidence(
             _shifted(model, rng)
         )
-        agreed += solve(evidence, _REPLICATE_SWEEPS).argmax(axis=1) == label
+        agreed += (
+            _solve(field, evidence, model.weights, coupling, _REPLICATE_SWEEPS).argmax(axis=1)
+            == label
+        )
     return responsibility, agreed / REPLICATES
+
+
+def _solve(field: Field, evidence: Array, weights: Array, coupling: float, sweeps: int) -> Array:
+    if not field.spatial:
+        return potts.softmax(evidence + np.log(weights + 1e-12))
+    return potts.solve(field, evidence, weights, coupling, sweeps)
 
 
 def random_signs(count: int, rng: np.random.Generator) -> Array:

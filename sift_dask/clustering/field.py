@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 import xarray as xr
 
-from sift_dask.clustering.smoothing import kernel, smooth
 from sift_dask.core.arrays import Array, Window, windows
+from sift_dask.core.convolution import separable
 from sift_dask.core.products import grid_of, values_of
 
 SAMPLE_PIXELS = 200_000
@@ -19,6 +19,7 @@ SCALES = (0.0, 0.6, 1.0, 2.0, 4.0, 8.0)
 _SAMPLE_TILE = 64
 _GAP = 26
 """Blank rows between patches that are laid side by side: more than any smoothing reaches."""
+_TRUNCATE = 3.0
 _STEPS = [(0, 1), (0, -1), (1, 0), (-1, 0), (1, 1), (-1, -1), (1, -1), (-1, 1)]
 
 
@@ -99,18 +100,27 @@ class Field:
 
     def surroundings(self, values: Array, sigma: float) -> Array:
         """As `pool`, without the pixel itself."""
-        own = kernel(sigma).max() ** 2 * pooled_pixels(sigma)
+        own = _kernel(sigma).max() ** 2 * pooled_pixels(sigma)
         return np.maximum(self.pool(values, sigma) - own * values, 0)
 
 
 def _pooled(image: Array, sigma: float, places: Array) -> Array:
-    smoothed = smooth(image, kernel(sigma) * np.float32(pooled_pixels(sigma) ** 0.5))
+    weights = _kernel(sigma) * np.float32(pooled_pixels(sigma) ** 0.5)
+    smoothed = separable(image, weights, weights)
     return smoothed.reshape(-1, *image.shape[2:]).take(places, axis=0)
+
+
+@cache
+def _kernel(sigma: float) -> Array:
+    """One-dimensional weights that add up to 1."""
+    reach = int(_TRUNCATE * sigma + 0.5)
+    weights = np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigma) ** 2)
+    return (weights / weights.sum()).astype(np.float32)
 
 
 def pooled_pixels(sigma: float) -> float:
     """The number of pixels whose plain mean is as precise as the smoothed value."""
-    return float(np.sum(kernel(sigma) ** 2) ** -2) if sigma else 1.0
+    return float(np.sum(_kernel(sigma) ** 2) ** -2) if sigma else 1.0
 
 
 def sample_field(products: Sequence[xr.Dataset], *, spatial: bool, seed: int) -> Field:

@@ -16,6 +16,7 @@ _BLANK_EVIDENCE = 1.0
 _QUIET_EVIDENCE, _QUIET_SIGMAS = 0.5, 3.0
 """Nats for blank sky, where a pixel's power is within so many sigma of pure noise."""
 _POOLED_SIGNAL = 1000
+_NOISE_SIGMA, _QUIETEST = 2.0, 0.3
 _NOISE_FLOOR = 1e-3
 
 
@@ -24,11 +25,13 @@ class Noise(NamedTuple):
     """Per band."""
     redundancy: float
     """The number of adjacent values that share one draw of the noise, as within a beam."""
+    filter: Array
+    """From values to their residuals, in units of `sigma`."""
 
 
 def find_noise(field: Field) -> Noise:
     """Noise is what the bands further away cannot predict of a band."""
-    values = field.values - field.values.mean(axis=0, dtype=np.float64)
+    values = field.values.astype(np.float64)
     covariance, bands = values.T @ values, np.arange(values.shape[1])
     weights = np.eye(len(bands))
     for band in bands:
@@ -45,7 +48,16 @@ def find_noise(field: Field) -> Noise:
     across = np.mean(residuals[paired] * residuals[right[paired]]) if paired.any() else 0
     along = np.mean(residuals[:, 1:] * residuals[:, :-1])
     beam = np.sum(np.clip(across, 0, 0.95) ** (np.arange(-12, 13) ** 2)) ** 2
-    return Noise(sigma, float(beam * (1 + 2 * np.clip(along, 0, 1))))
+    return Noise(sigma, float(beam * (1 + 2 * np.clip(along, 0, 1))), weights / sigma)
+
+
+def _local_noise(field: Field, noise: Noise) -> Array:
+    """Each pixel's noise over the field's, as where a primary beam has been divided out."""
+    variance = np.square(field.values @ noise.filter).mean(axis=1)
+    if field.spatial:
+        pooled = field.pool(np.column_stack([variance, np.ones(len(field))]), _NOISE_SIGMA)
+        variance = pooled[:, 0] / pooled[:, 1]
+    return np.asarray(np.sqrt(np.maximum(variance, _QUIETEST**2))[:, None])
 
 
 class Intensity:
@@ -54,7 +66,7 @@ class Intensity:
     def __init__(self, field: Field, noise: Noise) -> None:
         self.field = field
         self._noise = noise
-        self._values = (field.values / noise.sigma).astype(np.float32)
+        self._values = (field.values / noise.sigma / _local_noise(field, noise)).astype(np.float32)
         power = np.einsum("pb,pb->p", self._values, self._values)
         self._weight = (1 / (1 + _SHAPE_TOLERANCE**2 * power) / noise.redundancy).astype(np.float32)
         excess = (power - len(noise.sigma)) / np.sqrt(2 * len(noise.sigma))

@@ -1,13 +1,14 @@
 """Array types, and lazy arrays whose blocks come from a function of a window."""
 
 import itertools
+import operator
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Protocol, TypeVar
 
 import dask.array as da
 import numpy as np
-from dask.task_spec import DataNode, Task
+from dask.task_spec import DataNode, Task, TaskRef
 from numpy.typing import DTypeLike, NDArray
 
 Array = NDArray[Any]
@@ -60,6 +61,30 @@ def from_windows(
         graph[key] = Task(key, _read_block, reader.ref(), window)
     blocks = da.core.normalize_chunks(tuple(chunks), tuple(shape))
     return da.Array(graph, name, blocks, meta=np.empty((0,) * len(shape), dtype))
+
+
+def several_from_windows(
+    read: Callable[[Window], dict[str, Array]],
+    shape: Sequence[int],
+    chunks: Sequence[int],
+    outputs: Mapping[str, tuple[tuple[int, ...], DTypeLike]],
+) -> dict[str, da.Array]:
+    """As `from_windows`, for arrays that one task makes together.
+
+    `outputs` gives each one's type, and any further dimensions that it has, which are not chunked.
+    """
+    together = from_windows(read, shape, chunks, object)  # type: ignore[arg-type]
+    arrays = {}
+    for output, (further, dtype) in outputs.items():
+        name, graph = f"{output}-{together.name}", dict(together.dask)
+        for index, _ in windows(shape, chunks):
+            key = (name, *index, *[0] * len(further))
+            graph[key] = Task(
+                key, operator.getitem, TaskRef((together.name, *index)), DataNode(None, output)
+            )
+        blocks = (*together.chunks, *((size,) for size in further))
+        arrays[output] = da.Array(graph, name, blocks, meta=np.empty((0,) * len(blocks), dtype))
+    return arrays
 
 
 def _read_block(read: Callable[[Window], Array], window: Window) -> Array:

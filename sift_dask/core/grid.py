@@ -1,16 +1,15 @@
 """A pixel grid on the sky."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from astropy.coordinates import SkyCoord
 from astropy.io import fits
-from astropy.wcs import WCS, FITSFixedWarning
-from astropy.wcs.utils import proj_plane_pixel_area, wcs_to_celestial_frame
+from astropy.wcs import WCS, FITSFixedWarning, Sip
+from astropy.wcs.utils import proj_plane_pixel_area
 
-from sift_dask.core.arrays import Array
+from sift_dask.core.sky import convert_pixels
 
 
 @dataclass(frozen=True)
@@ -42,8 +41,31 @@ class Grid:
 
     def binned(self, factor: int) -> Self:
         """The grid of blocks of `factor` pixels a side, with the same lower left corner."""
-        wcs = self.wcs()[::factor, ::factor]
-        return self.from_wcs(wcs, (-(-self.shape[0] // factor), -(-self.shape[1] // factor)))
+        shape = (-(-self.shape[0] // factor), -(-self.shape[1] // factor))
+        return self.sampled(((factor - 1) / 2,) * 2, (factor,) * 2, shape)
+
+    def sampled(
+        self, first: tuple[float, float], step: tuple[float, float], shape: tuple[int, int]
+    ) -> Self:
+        """The grid whose pixels are centred on `first` + n `step` of this one's, each as (y, x)."""
+        if not self.header or (first, step) == ((0, 0), (1, 1)):
+            return replace(self, shape=shape)
+        wcs, scale = self.wcs(), np.array(step[::-1])
+        crpix = (wcs.wcs.crpix - 1 - first[::-1]) / scale + 1
+        if wcs.sip is not None:
+            powers = [
+                np.multiply.outer(*np.power.outer(scale, np.arange(len(c))))
+                for c in (wcs.sip.a, wcs.sip.b)
+            ]
+            wcs.sip = Sip(
+                wcs.sip.a * powers[0] / scale[0],
+                wcs.sip.b * powers[1] / scale[1],
+                None,
+                None,
+                crpix,
+            )
+        wcs.wcs.crpix, wcs.wcs.pc = crpix, wcs.wcs.get_pc() * scale
+        return self.from_wcs(wcs, shape)
 
     def matches(self, other: "Grid") -> bool:
         """Whether each pixel is the same piece of sky in both, to a hundredth of its side."""
@@ -58,17 +80,3 @@ def read_wcs(header: fits.Header) -> WCS:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FITSFixedWarning)
         return WCS(header)
-
-
-def convert_pixels(source: WCS, target: WCS, x: Array, y: Array) -> tuple[Array, Array]:
-    """Carry pixel positions, counted from 0, through the sky. NaN where `target` has no place."""
-    world = source.all_pix2world(x, y, 0)
-    lon, lat = world[source.wcs.lng], world[source.wcs.lat]
-    frames = wcs_to_celestial_frame(source), wcs_to_celestial_frame(target)
-    if not frames[0].is_equivalent_frame(frames[1]):
-        sky = SkyCoord(lon, lat, unit="deg", frame=frames[0])
-        moved = sky.transform_to(frames[1], merge_attributes=False).spherical
-        lon, lat = moved.lon.deg, moved.lat.deg
-    world = (lon, lat) if target.wcs.lng == 0 else (lat, lon)
-    new_x, new_y = target.all_world2pix(*world, 0, tolerance=1e-6, quiet=True)
-    return new_x, new_y

@@ -5,6 +5,7 @@ Nothing heavy is imported here, because `sift --help` reads every settings class
 
 import math
 import re
+from collections.abc import Mapping
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar
@@ -15,9 +16,11 @@ from sift_dask.core.errors import InputError
 
 ARCSEC = {"mas": 1e-3, "arcsec": 1.0, '"': 1.0, "arcmin": 60.0, "'": 60.0, "deg": 3600.0}
 KEV = {"eV": 1e-3, "keV": 1.0, "MeV": 1e3, "GeV": 1e6, "TeV": 1e9}
+_HERTZ = {"Hz": 1.0, "kHz": 1e3, "MHz": 1e6, "GHz": 1e9, "THz": 1e12}
 
 _QUANTITY = re.compile(r"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(\S*)\s*")
 
+T = TypeVar("T")
 S = TypeVar("S", bound="Settings")
 
 
@@ -49,6 +52,8 @@ class Settings(BaseModel):
         if error["type"] == "extra_forbidden":
             close = get_close_matches(name, cls.model_fields, n=1)
             return f"there is no setting {name!r}" + (f"; try {close[0]!r}" if close else "")
+        if error["type"] == "missing":
+            return f"{flag(name)} is required"
         return f"{flag(name)} {error['input']}: {message[0].lower()}{message[1:]}"
 
 
@@ -98,6 +103,45 @@ def _several(value: Any) -> Any:
     return [value] if isinstance(value, str | Path) else value
 
 
+def _beam(value: Any) -> tuple[float, float, float]:
+    if hasattr(value, "major"):  # a radio_beam.Beam
+        value = f"{value.major} x {value.minor} @ {value.pa}"
+    sizes, _, angle = str(value).partition("@")
+    parts = re.split(r"(?<=[\d\s\"'cng])x", sizes)
+    unit = "".join(re.findall(r"[a-zA-Z\"']+$", parts[-1].strip()))
+    example = "12arcsec or 10x5arcsec@30deg"
+    major, minor = (_positive(_quantity(parts[i], ARCSEC, example, unit)) for i in (0, -1))
+    if len(parts) > 2 or minor > major:
+        raise ValueError(f"give the major axis first, as in {example}")
+    return major, minor, _quantity(angle or "0", ARCSEC, example, "deg") / 3600
+
+
+def by_name(value: Any) -> dict[str, list[Any]]:
+    """From NAME=VALUE texts, or a mapping, to each name's values."""
+    if isinstance(value, Mapping):
+        lists = {
+            name: each if isinstance(each, list | tuple) else [each] for name, each in value.items()
+        }
+        return {
+            name: [str(v) if isinstance(v, Path) else v for v in each]
+            for name, each in lists.items()
+        }
+    named: dict[str, list[Any]] = {}
+    for text in _several(value):
+        name, equals, rest = str(text).partition("=")
+        if not (name.strip() and equals and rest):
+            raise ValueError("write it as NAME=VALUE, with the band's name first")
+        named.setdefault(name.strip(), []).append(rest)
+    return named
+
+
+def _one_each(value: Any) -> dict[str, Any]:
+    named = by_name(value)
+    for name in (name for name, each in named.items() if len(each) != 1):
+        raise ValueError(f"give {name} one value")
+    return {name: each[0] for name, each in named.items()}
+
+
 Angle = Annotated[float, BeforeValidator(_angle)]
 """Given with a unit, held in arcsec."""
 Energy = Annotated[float, BeforeValidator(_energy)]
@@ -106,3 +150,9 @@ EnergyStep = Annotated[float, BeforeValidator(lambda value: _positive(_energy(va
 EnergyRange = Annotated[tuple[float, float], BeforeValidator(_energy_range)]
 """Given as LOW:HIGH or a pair, held in keV."""
 Paths = Annotated[list[Path], BeforeValidator(_several)]
+Names = Annotated[list[str], BeforeValidator(_several)]
+Frequency = Annotated[float, BeforeValidator(lambda v: _positive(_quantity(v, _HERTZ, "1.4GHz")))]
+BeamShape = Annotated[tuple[float, float, float], BeforeValidator(_beam)]
+"""Major and minor FWHM in arcsec, and the position angle in degrees."""
+Named = Annotated[dict[str, T], BeforeValidator(_one_each)]
+"""One value for each of some bands."""

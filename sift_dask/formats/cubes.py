@@ -11,18 +11,19 @@ import xarray as xr
 from astropy.io import fits
 from astropy.wcs import WCS
 
-from sift_dask.core.arrays import Array, Window, from_windows
+from sift_dask.core.arrays import Array, from_windows
 from sift_dask.core.errors import InputError
 from sift_dask.core.grid import Grid, read_wcs
-from sift_dask.core.products import SpectralAxis
+from sift_dask.core.products import SpectralAxis, part_of_grid
 from sift_dask.core.settings import KEV, unit_factor
-from sift_dask.formats.fitsfile import FitsFile, Pixels, inherited_header
+from sift_dask.formats.fitsfile import FitsFile, Pixels, Planes, inherited_header
 from sift_dask.formats.livetime import header_live_time
-from sift_dask.formats.maps import header_wcs
+from sift_dask.formats.maps import celestial_grid, header_wcs
 from sift_dask.formats.missions import find_mission
 
 CUBE_CHUNKS = (256, 64, 64)
 """4 MB of counts: a pixel's spectrum and a channel's image both read little of a large cube."""
+_KEPT_CARDS = ("BMAJ", "BMIN", "BPA", "RESTFRQ", "SPECSYS")
 
 
 @dataclass(frozen=True)
@@ -42,34 +43,44 @@ def describe_fits_cube(file: FitsFile, hdus: fits.HDUList, index: int) -> Cube:
     """The cube at `index`, with a spectral WCS or a table of bands."""
     header, pixels = inherited_header(hdus, index), Pixels.of(file, hdus, index)
     wcs = header_wcs(file, hdus[index].header)
-    if not wcs.has_celestial:
-        raise InputError(f"{file.name} has no sky coordinates. Give a cube with a celestial WCS")
-    x, y = sorted((wcs.wcs.lng, wcs.wcs.lat))
-    sizes = pixels.shape[::-1]
-    spectral = next(i for i, size in enumerate(sizes) if size > 1 and i not in (x, y))
-    axis = _table_axis(file, hdus, index, header) or _wcs_axis(
-        file, wcs, header, spectral, sizes[spectral]
+    grid, (x, y) = celestial_grid(file, wcs, pixels.shape)
+    spectral = next(i for i, size in enumerate(pixels.shape[::-1]) if size > 1 and i not in (x, y))
+    axis, planes = (
+        spectral_axis(file, hdus, index, wcs, spectral),
+        Planes.of(pixels, spectral, y, x),
     )
-    if len(axis.low) != sizes[spectral]:
-        raise InputError(
-            f"{file.name} has {sizes[spectral]} planes but {len(axis.low)} rows in its table of "
-            "bands. Write the cube again"
-        )
-    shape = (sizes[spectral], sizes[y], sizes[x])
-    reader = _CubeReader(pixels, tuple(len(sizes) - 1 - i for i in (spectral, y, x)))
     mission = find_mission(header)
-    attrs = {"object": str(header.get("OBJECT", "")).strip()}
+    attrs: dict[str, Any] = {
+        "object": str(header.get("OBJECT", "")).strip(),
+        "instrument": mission.name if mission else str(header.get("INSTRUME", "")).strip(),
+        "cards": {key: header[key] for key in _KEPT_CARDS if key in header},
+    }
     return _rising(
         Cube(
             name=file.name,
-            data=from_windows(reader, shape, CUBE_CHUNKS, reader.dtype),
+            data=from_windows(planes.read, planes.shape, CUBE_CHUNKS, planes.exact_type),
             units=str(header.get("BUNIT", "")).strip(),
             axis=axis,
-            grid=Grid.from_wcs(wcs.sub([x + 1, y + 1]), shape[1:]),
+            grid=grid,
             live_time=header_live_time(header),
-            attrs=attrs | ({"instrument": mission.name, "band": mission.band} if mission else {}),
+            attrs=attrs | ({"band": mission.band} if mission else {}),
+            exposure=_exposure_extensions(hdus, grid),
         )
     )
+
+
+def spectral_axis(
+    file: FitsFile, hdus: fits.HDUList, index: int, wcs: WCS, axis: int
+) -> SpectralAxis:
+    """The channels along a FITS axis, in the file's order."""
+    header, size = inherited_header(hdus, index), hdus[index].shape[-1 - axis]
+    found = _table_axis(file, hdus, index, header) or _wcs_axis(file, wcs, header, axis, size)
+    if len(found.low) != size:
+        raise InputError(
+            f"{file.name} has {size} planes but {len(found.low)} rows in its table of bands. "
+            "Write the cube again"
+        )
+    return found
 
 
 def describe_xarray_cube(name: Path, source: xr.Dataset | xr.DataArray) -> Cube:
@@ -84,36 +95,35 @@ def describe_xarray_cube(name: Path, source: xr.Dataset | xr.DataArray) -> Cube:
     own = None
     if isinstance(source, xr.Dataset) and "exposure" in maps and source.exposure.ndim == 2:
         own = source[maps].transpose(y, x)
+    grid = _attribute_grid(name, attrs.get("wcs"), (array.sizes[y], array.sizes[x]))
     return _rising(
         Cube(
             name=name,
             data=array.chunk(dict(zip(array.dims, CUBE_CHUNKS, strict=True))).data,
             units=str(array.attrs.get("units", "")),
             axis=_coordinate_axis(name, array, spectral),
-            grid=_attribute_grid(name, attrs.get("wcs"), (array.sizes[y], array.sizes[x])),
+            grid=part_of_grid(grid, array) if "provenance" in attrs else grid,
             live_time=header_live_time({str(key).upper(): v for key, v in attrs.items()}),
-            attrs={key: attrs[key] for key in ("object", "instrument", "band") if key in attrs},
+            attrs={
+                key: attrs[key] for key in ("object", "instrument", "band", "cards") if key in attrs
+            },
             exposure=own,
         )
     )
 
 
-@dataclass(frozen=True)
-class _CubeReader:
-    pixels: Pixels
-    axes: tuple[int, ...]
-    """Which of the file's array axes are the channel, y and x."""
-
-    @property
-    def dtype(self) -> type:
-        """Wide enough to hold every stored integer exactly."""
-        return np.float32 if self.pixels.dtype in ("u1", ">i2", ">f4") else np.float64
-
-    def __call__(self, window: Window) -> Array:
-        where = dict(zip(self.axes, window, strict=True))
-        whole = tuple(where.get(axis, slice(0, 1)) for axis in range(len(self.pixels.shape)))
-        block = np.moveaxis(self.pixels.read(whole, self.dtype), self.axes, (0, 1, 2))
-        return block.reshape(block.shape[:3])
+def _exposure_extensions(hdus: fits.HDUList, grid: Grid) -> xr.Dataset | None:
+    """The maps that `sift export` writes beside a cube."""
+    maps = {
+        hdu.name.lower(): (
+            ("y", "x"),
+            hdu.data,
+            {"units": hdu.header.get("BUNIT", "1"), "estimated": hdu.header.get("ESTIMATE")},
+        )
+        for hdu in hdus
+        if hdu.name in ("EXPOSURE", "LIVE_TIME") and hdu.is_image and hdu.shape == grid.shape
+    }
+    return xr.Dataset(maps) if len(maps) == 2 else None
 
 
 def _rising(cube: Cube) -> Cube:
@@ -199,9 +209,9 @@ def _coordinate_axis(name: Path, array: xr.DataArray, dim: str) -> SpectralAxis:
     centre = np.asarray(array[dim].values, float)
     if len(centre) < 2:
         raise InputError(f"{name} has one channel, so no spectra. Give a cube with several")
-    if f"{dim}_lo" in array.coords and f"{dim}_hi" in array.coords:
-        low, high = array[f"{dim}_lo"].values, array[f"{dim}_hi"].values
-    else:
+    low, high = (array.coords.get(f"{dim}_{end}", array[dim]).values for end in ("lo", "hi"))
+    # xarray's coarsen averages the edges too, which leaves every channel too narrow.
+    if np.all(np.abs(high - low)[1:] + np.abs(high - low)[:-1] < 1.2 * np.abs(np.diff(centre))):
         middles = (centre[1:] + centre[:-1]) / 2
         edges = np.r_[2 * centre[0] - middles[0], middles, 2 * centre[-1] - middles[-1]]
         low, high = edges[:-1], edges[1:]

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 from astropy.io import fits
-from astropy.wcs import WCS
 
 from sift_dask.core.arrays import Array
 from sift_dask.core.errors import InputError
 from sift_dask.core.grid import Grid
 from sift_dask.core.settings import KEV, unit_factor
+from sift_dask.core.sky import sky_wcs
 from sift_dask.formats.fitsfile import FitsFile, Scaling, inherited_header
 from sift_dask.formats.livetime import live_time
 from sift_dask.formats.missions import EnergyColumn, Mission, find_mission
@@ -31,6 +31,8 @@ class Column:
     dtype: np.dtype[Any]
     offset: int
     scaling: Scaling
+    least: float | None = None
+    """Some missions mark an event without a position by a value below the legal range."""
 
     @property
     def integer(self) -> bool:
@@ -38,7 +40,10 @@ class Column:
 
     def read(self, rows: Array) -> Array:
         stored = np.ndarray(len(rows), self.dtype, rows, self.offset, rows.strides[:1])
-        return self.scaling.apply(stored)
+        values = self.scaling.apply(stored)
+        if self.least is not None and not values.min() >= self.least:
+            values[values < self.least] = np.nan
+        return values
 
 
 @dataclass(frozen=True)
@@ -108,8 +113,8 @@ def describe_events(
         offset=table.fileinfo()["datLoc"],
         rows=table.header["NAXIS2"],
         row_bytes=table.header["NAXIS1"],
-        x=_column(file, table, x),
-        y=_column(file, table, y),
+        x=_column(file, table, x, position=True),
+        y=_column(file, table, y, position=True),
         energy=energy,
         gain=gain,
         sky=sky,
@@ -119,25 +124,6 @@ def describe_events(
         header={key: str(header[key]).strip() for key in ("OBJECT", "OBS_ID") if key in header},
         remarks=(f"{file.name.name}: {remark}",) if remark else (),
     )
-
-
-def sky_wcs(
-    axes: tuple[str, str],
-    crval: tuple[float, float],
-    crpix: tuple[float, float],
-    cdelt: tuple[float, float],
-    frame: dict[str, Any],
-    rotation: float = 0.0,
-) -> WCS:
-    """A two-axis WCS from its numbers. astropy's own reader of column keys can crash."""
-    wcs = WCS(naxis=2)
-    wcs.wcs.ctype, wcs.wcs.crval, wcs.wcs.crpix, wcs.wcs.cdelt = axes, crval, crpix, cdelt
-    if rotation:
-        wcs.wcs.crota = (0, rotation)
-    for name, value in frame.items():
-        setattr(wcs.wcs, name, value)
-    wcs.wcs.set()
-    return wcs
 
 
 def _names(table: fits.BinTableHDU) -> list[str]:
@@ -174,6 +160,7 @@ def _positions(
         )
         on_sky = (str(axes[0])[:5], str(axes[1])[:5]) in [("RA---", "DEC--"), ("GLON-", "GLAT-")]
         if on_sky and None not in (*crval, *crpix, *cdelt) and all(cdelt):
+            # astropy's own reader of column keys crashes on some Chandra files.
             rotation = header.get(f"TCROT{numbers[1]}", 0.0)
             wcs = sky_wcs(axes, crval, crpix, cdelt, frame, rotation)  # type: ignore[arg-type]
             return x, y, Grid.from_wcs(wcs, (0, 0))
@@ -251,7 +238,9 @@ def _with_channels(
     return replace(mission, channel=width, channels=0, first_edge=first_edge, overflow=False)
 
 
-def _column(file: FitsFile, table: fits.BinTableHDU, name: str) -> Column:
+def _column(
+    file: FitsFile, table: fits.BinTableHDU, name: str, *, position: bool = False
+) -> Column:
     index = _names(table).index(name)
     column, layout = table.columns[index], table.columns.dtype
     assert layout.fields is not None
@@ -259,4 +248,11 @@ def _column(file: FitsFile, table: fits.BinTableHDU, name: str) -> Column:
     if dtype.kind not in "iuf" or "P" in str(column.format):
         raise InputError(f"{file.name}: column {name} is not one number a row. Name another")
     scaling = Scaling(column.bscale or 1, column.bzero or 0, column.null)
-    return Column(name, dtype.newbyteorder(">"), offset, scaling)
+    least = table.header.get(f"TLMIN{index + 1}")
+    return Column(
+        name,
+        dtype.newbyteorder(">"),
+        offset,
+        scaling,
+        least if position and dtype.kind != "f" else None,
+    )

@@ -15,7 +15,7 @@ import numpy as np
 from astropy.io import fits
 from astropy.utils.exceptions import AstropyWarning
 
-from sift_dask.core.arrays import Array, Window
+from sift_dask.core.arrays import Array, Window, window_shape
 from sift_dask.core.errors import InputError
 from sift_dask.core.files import replacing
 
@@ -49,8 +49,8 @@ class FitsFile:
         return cls(name, plain.resolve())
 
     @contextmanager
-    def open(self) -> Iterator[fits.HDUList]:
-        """The file's HDUs, checked to be all there."""
+    def open(self, *, whole: bool = True) -> Iterator[fits.HDUList]:
+        """The file's HDUs, checked to be all there unless only their headers matter."""
         with warnings.catch_warnings(), self.path.open("rb") as file:
             warnings.simplefilter("ignore", AstropyWarning)
             try:
@@ -62,7 +62,11 @@ class FitsFile:
             with hdus:
                 last = hdus[-1].fileinfo()
                 # Some writers leave off the padding of the last block.
-                if last["datLoc"] + min(last["datSpan"], hdus[-1].size) > self.path.stat().st_size:
+                if (
+                    whole
+                    and last["datLoc"] + min(last["datSpan"], hdus[-1].size)
+                    > self.path.stat().st_size
+                ):
                     raise InputError(f"{self.name} is cut short (truncated). Fetch it again")
                 yield hdus
 
@@ -76,9 +80,11 @@ class Scaling:
     null: int | None = None
 
     def apply(self, stored: Array, dtype: Any = np.float64) -> Array:
+        if self.zero and dtype != np.float64:  # a large zero point would swamp single precision
+            return self.apply(stored).astype(dtype)
         values = stored.astype(dtype)
         if self.null is not None and stored.dtype.kind != "f":
-            values[values == self.null] = np.nan
+            values[stored == self.null] = np.nan
         if (self.scale, self.zero) != (1, 0):
             values *= self.scale
             values += self.zero
@@ -114,6 +120,39 @@ class Pixels:
         return self.scaling.apply(np.asarray(mapped)[window], dtype)
 
 
+@dataclass(frozen=True)
+class Planes:
+    """An image or a cube as (plane, y, x), whatever the order of its axes. Others are cut at 0."""
+
+    pixels: Pixels
+    axes: tuple[int | None, int, int]
+    """Which of the file's array axes those are. An image has none for its one plane."""
+
+    @classmethod
+    def of(cls, pixels: Pixels, spectral: int | None, y: int, x: int) -> "Planes":
+        """From FITS axes, counted from 0."""
+        last = len(pixels.shape) - 1
+        return cls(pixels, (None if spectral is None else last - spectral, last - y, last - x))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(1 if axis is None else self.pixels.shape[axis] for axis in self.axes)
+
+    @property
+    def exact_type(self) -> type:
+        """Wide enough to hold every stored integer exactly."""
+        return np.float32 if self.pixels.dtype in ("u1", ">i2", ">f4") else np.float64
+
+    def read(self, window: Window, dtype: Any = None) -> Array:
+        where = dict(zip(self.axes, window, strict=True))
+        full = tuple(where.get(axis, slice(0, 1)) for axis in range(len(self.pixels.shape)))
+        present = [axis for axis in self.axes if axis is not None]
+        block = np.moveaxis(
+            self.pixels.read(full, dtype or self.exact_type), present, range(len(present))
+        )
+        return block.reshape(window_shape(window))
+
+
 def image_hdus(hdus: fits.HDUList, axes: int) -> list[int]:
     """The HDUs that hold an image with this many axes longer than one."""
     return [
@@ -132,3 +171,8 @@ def inherited_header(hdus: fits.HDUList, index: int) -> dict[str, Any]:
         except fits.VerifyError:
             continue
     return {key: value for key, value in keys.items() if isinstance(value, str | int | float)}
+
+
+def header_text(text: str) -> str:
+    """FITS holds printable ASCII only."""
+    return text.encode("unicode_escape").decode("ascii")

@@ -1,6 +1,7 @@
 """Two-dimensional FITS images: grids to bin onto, and exposure maps."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -26,10 +27,16 @@ class ExposureMap:
 
 
 def read_grid(file: FitsFile) -> Grid:
-    """The sky grid of the first image or cube in a file."""
-    with file.open() as hdus:
-        index = _first_image(file, image_hdus(hdus, 2) + image_hdus(hdus, 3))
-        return _grid(file, hdus[index])
+    """The sky grid of the first image or cube in a file, or of a header saved as text."""
+    if file.name.suffix.lower() in (".hdr", ".head", ".txt"):
+        header = fits.Header.fromtextfile(file.path)
+        if not (header.get("NAXIS1") and header.get("NAXIS2")):
+            raise InputError(f"{file.name} gives no size. Add NAXIS1 and NAXIS2")
+        return celestial_grid(file, header_wcs(file, header), (header["NAXIS2"], header["NAXIS1"]))[
+            0
+        ]
+    with file.open(whole=False) as hdus:
+        return _grid(file, hdus[_first_image(file, image_hdus(hdus, 2) + image_hdus(hdus, 3))])
 
 
 def read_exposure(file: FitsFile) -> ExposureMap:
@@ -61,14 +68,23 @@ def _first_image(file: FitsFile, found: list[int]) -> int:
     return found[0]
 
 
-def _grid(file: FitsFile, hdu: Any) -> Grid:
-    wcs = header_wcs(file, hdu.header)
-    if not wcs.has_celestial:
+def celestial_grid(file: FitsFile, wcs: WCS, shape: Sequence[int]) -> tuple[Grid, tuple[int, int]]:
+    """The grid of an array, and which FITS axes, counted from 0, are its x and y."""
+    if not wcs.has_celestial or max(wcs.wcs.lng, wcs.wcs.lat) >= len(shape):
         raise InputError(
-            f"{file.name} has no sky coordinates (CTYPE1, CTYPE2). Give an image with a WCS"
+            f"{file.name} has no sky coordinates (CTYPE1, CTYPE2). Give a file with a WCS"
         )
     x, y = sorted((wcs.wcs.lng, wcs.wcs.lat))
-    return Grid.from_wcs(wcs.sub([x + 1, y + 1]), (hdu.shape[-1 - y], hdu.shape[-1 - x]))
+    sky = wcs if wcs.naxis == 2 else wcs.sub([x + 1, y + 1])
+    if sky.wcs.lngtyp not in ("RA", "GLON"):
+        raise InputError(
+            f"{file.name} is in {sky.wcs.lngtyp} coordinates. Give equatorial or Galactic ones"
+        )
+    return Grid.from_wcs(sky, (shape[-1 - y], shape[-1 - x])), (x, y)
+
+
+def _grid(file: FitsFile, hdu: Any) -> Grid:
+    return celestial_grid(file, header_wcs(file, hdu.header), hdu.shape)[0]
 
 
 def _exposure_units(file: FitsFile, header: dict[str, Any]) -> str:

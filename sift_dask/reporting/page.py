@@ -9,10 +9,12 @@ from typing import Any, NamedTuple
 
 import jinja2
 import matplotlib
+import xarray as xr
 from matplotlib.figure import Figure
 from PIL import Image
 
 from sift_dask.core.files import replacing
+from sift_dask.reporting import summary
 
 _STYLE: Any = {
     "font.size": 10,
@@ -83,3 +85,15 @@ class Page:
             loader=jinja2.PackageLoader("sift_dask.reporting"), autoescape=True, trim_blocks=True
         )
         return environment.get_template("page.html").render(page=self, generator=generator)
+
+
+def provenance_table(run: xr.DataTree) -> Table:
+    """How each product was made. Files go by their names alone, as the page is for passing on."""
+    rows = []
+    for name, product in run.children.items():
+        provenance = product.attrs["provenance"]
+        files = [{"path": Path(each["path"]).name} for each in provenance["inputs"]]
+        facts = summary.provenance_facts(provenance | {"inputs": files})
+        rows.append([name, facts["inputs"], facts["settings"], facts["back end"]])
+    caption = f"Made {facts['made']} with {facts['versions']}."
+    return Table("Provenance", caption, ["Product", "From", "Settings", "Back end"], rows)

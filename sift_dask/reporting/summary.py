@@ -1,6 +1,7 @@
 """What a store holds, in words. The terminal and the report say the same."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -83,10 +84,57 @@ def provenance_facts(provenance: dict[str, Any]) -> dict[str, str]:
 
     return {
         "made": provenance["created"],
-        "inputs": ", ".join(
+        "inputs": shortened(
             [each["path"] for each in provenance["inputs"]] + list(provenance["after"])
         ),
         "settings": listed(provenance["settings"]),
         "back end": listed(provenance["backend"]),
         "versions": listed(provenance["versions"]),
     }
+
+
+def shortened(items: Sequence[str], separator: str = ", ", most: int = 6) -> str:
+    more = [f"and {len(items) - most:,} more"] if len(items) > most else []
+    return separator.join([*items[:most], *more])
+
+
+def _smoothing(product: xr.Dataset) -> str:
+    beam = product.attrs["target_beam"]
+    return f"at a beam of {beam}" if beam else "not smoothed"
+
+
+def cutouts_summary(cutouts: xr.Dataset) -> str:
+    size, status = cutouts.sizes["x"], Counter(cutouts.status.values.tolist())
+    flagged = [f"{count:,} {reason}" for reason, count in status.most_common() if reason != "ok"]
+    return (
+        f"{cutouts.sizes['source']:,} sources in {', '.join(cutouts.band.values)}: {size} x "
+        f"{size} pixels, "
+        f"{_smoothing(cutouts)}. {int(cutouts.usable.sum()):,} are usable."
+    ) + f" Flagged: {shortened(flagged, ' | ')}." * bool(flagged)
+
+
+def mosaic_summary(mosaic: xr.Dataset) -> str:
+    grid, shape = grid_of(mosaic), mosaic.intensity.shape
+    channels = f" and {shape[1]:,} channels" if len(shape) == 4 else ""
+    return (
+        f"{', '.join(mosaic.band.values)} on {grid.shape[1]:,} x {grid.shape[0]:,} pixels of "
+        f"{grid.pixel:.4g} arcsec{channels}, {_smoothing(mosaic)}."
+    )
+
+
+def survey_remarks(run: xr.DataTree) -> list[str]:
+    """What was assumed or left out."""
+    remarks = (
+        [f"{each}." for each in run["cutouts"].attrs["remarks"]]
+        if "cutouts" in run.children
+        else []
+    )
+    for name, about in run["tiles"].attrs["bands"].items():
+        if any("assumed" in note or "only" in note for note in about["notes"]):
+            remarks.append(f"Band {name}: {shortened(about['notes'], '; ')}.")
+        if about["skipped"]:
+            remarks.append(
+                f"Band {name}: left out as maps of coverage or uncertainty: "
+                f"{shortened(about['skipped'], most=3)}."
+            )
+    return remarks

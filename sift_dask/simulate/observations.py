@@ -9,7 +9,7 @@ from astropy.io import fits
 
 from sift_dask.core.arrays import Array
 from sift_dask.core.grid import Grid
-from sift_dask.formats.events import sky_wcs
+from sift_dask.core.sky import sky_wcs
 from sift_dask.simulate.remnant import CHANNEL_KEV
 
 CENTRE = (6.33, 64.14)

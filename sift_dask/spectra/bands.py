@@ -28,8 +28,12 @@ def choose_bands(
     The default gives each band the same counts. The paper's rule gives each the same integral of
     their square root: its lines are cut finely, and its faint end keeps a few wide bands.
     """
-    axis, spectrum = SpectralAxis.of(cube), cube.spectrum.values
+    axis, spectrum = SpectralAxis.of(cube), cube.spectrum.values * _usable(cube)
     chosen = _channels_in_range(cube, axis, settings, name)
+    if _usable(cube)[chosen].mean() < 0.5:
+        raise InputError(
+            f"{name}: most channels are widely blank, as in a masked cube. Give it without its mask"
+        )
     if np.count_nonzero(spectrum[chosen]) < 2:
         raise InputError(
             f"{name} has no spectra: from {axis.low[chosen[0]]:.4g} to {axis.high[chosen[-1]]:.4g} "
@@ -51,7 +55,7 @@ def sum_bands(cube: xr.Dataset, bands: SpectralAxis, name: str) -> xr.Dataset:
     values = values_of(cube)
     starts, stops = _band_channels(SpectralAxis.of(cube), bands, name)
     counts = values.name == "counts"
-    filled = np.ones(len(values), bool) if counts else cube.spectrum.values != 0
+    filled = _usable(cube)
     membership = np.zeros((len(starts), len(values)), bool)
     for row, start, stop in zip(membership, starts, stops, strict=True):
         row[start:stop] = filled[start:stop]
@@ -70,6 +74,10 @@ def sum_bands(cube: xr.Dataset, bands: SpectralAxis, name: str) -> xr.Dataset:
     }
     attrs = {key: cube.attrs[key] for key in ("wcs", "instrument")}
     return xr.Dataset(variables, bands.coords("band"), attrs)
+
+
+def _usable(cube: xr.Dataset) -> Array:
+    return cube.usable.values if "usable" in cube else np.ones(cube.spectrum.size, bool)
 
 
 def _channels_in_range(

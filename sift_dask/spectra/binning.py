@@ -44,6 +44,7 @@ def bin_events(
     map: Map = serial_map,
 ) -> xr.Dataset:
     """Merge observations through the sky. The result reads `scratch` until it is computed."""
+    _check_distinct(lists)
     planes = [Plane.of(each) for each in lists]
     tasks = [split_rows(plane) for plane in planes]
     channels = _channels(tasks, settings, map)
@@ -85,6 +86,22 @@ def bin_events(
         observations=records,
         remarks=[remark for each in lists for remark in each.remarks],
     )
+
+
+def _check_distinct(lists: Sequence[EventList]) -> None:
+    """Two files can hold the same events, as when one is a gzipped copy."""
+    known: dict[tuple[Any, ...], Path] = {}
+    for each in lists:
+        ends = (
+            bytes(next(each.blocks(row, min(row + 64, each.rows)))) for row in (0, each.rows - 1)
+        )
+        key = (each.rows, each.sky, each.live_time, each.header.get("OBS_ID"), *ends)
+        if key in known:
+            raise InputError(
+                f"{each.name} holds the same events as {known[key]}, which would count them "
+                "twice. Give one"
+            )
+        known[key] = each.name
 
 
 def _channels(tasks: list[list[Rows]], settings: CubeSettings, map: Map) -> Channels:

@@ -47,6 +47,8 @@ def total_exposure(
             "Give --exposure once for all, or once for each"
         )
     seconds, time_units = _live_times(pointings)
+    for each in maps:
+        _check_origin(each, pointings, alone=len(maps) == 1)
     live = np.zeros(grid.shape, np.float32)
     exposure = np.zeros(grid.shape, np.float32)
     if len(maps) == len(pointings):
@@ -105,6 +107,23 @@ def _live_times(pointings: Sequence[Pointing]) -> tuple[list[float], str]:
             "against the other inputs. Add LIVETIME to its header"
         )
     return [each.live_time or 1.0 for each in pointings], "1" if unknown else "s"
+
+
+def _check_origin(each: ExposureMap, pointings: Sequence[Pointing], *, alone: bool) -> None:
+    """Refuse a map that names an observation other than those that it is to stand for."""
+    numbers = {int(p.observation or 0) for p in pointings if (p.observation or "").isdigit()}
+    if not numbers or not (each.observation or "").isdigit():
+        return
+    # A sum of maps can keep the first one's number, and then exceeds any one live time.
+    summed = each.units == "s" and each.values.max() > 1.1 * max(
+        p.live_time or 0 for p in pointings
+    )
+    if int(each.observation or 0) not in numbers or (alone and len(numbers) > 1 and not summed):
+        raise InputError(
+            f"{each.name} is the map of observation {each.observation}, and the events are from "
+            f"{', '.join(sorted(map(str, numbers)))}. Give --exposure once for each input, or a "
+            "merged map"
+        )
 
 
 def _paired(pointings: Sequence[Pointing], maps: Sequence[ExposureMap]) -> Sequence[ExposureMap]:

@@ -3,6 +3,7 @@
 import dask.array as da
 import numpy as np
 import xarray as xr
+from scipy import ndimage
 
 from sift_dask.core.arrays import Array
 from sift_dask.core.products import SpectralAxis, grid_of, values_of
@@ -18,7 +19,9 @@ def category_spectra(
     label = segments.label.where(confident, -1).values
     count = segments.sizes["category"]
     members = da.from_array(label, values.data.chunks[1:]) == np.arange(count)[:, None, None]
-    summed = sum_pixels(values.data, members)
+    sky = (label == 0) & (segments.attrs["background_category"] == 0) & well_exposed(cube)
+    summed = sum_pixels(values.data, da.concatenate([members, da.from_array(sky[None])]))
+    summed, sky_counts = summed[:-1], summed[-1]
 
     def total(image: Array | None) -> Array:
         weights = None if image is None else image[label >= 0]
@@ -47,10 +50,17 @@ def category_spectra(
         mean = summed / np.where(pixels > 0, pixels, np.nan)[:, None]
         return spectra.assign(intensity=(dims, mean, {"units": values.units}))
     spectra["counts"] = (dims, summed.astype(np.int64))
-    sky = segments.attrs["background_category"]
-    if sky >= 0 and area_time[sky] > 0:
-        spectra["background"] = (dims, summed[sky] * (area_time / area_time[sky])[:, None])
+    if sky_time := cube.live_time.values[sky].sum(dtype=np.float64):
+        spectra["background"] = (dims, sky_counts * (area_time / sky_time)[:, None])
     return spectra
+
+
+def well_exposed(cube: xr.Dataset) -> Array:
+    """The exposed pixels, less the rim of an estimated footprint, which is exposed only in part."""
+    exposed = cube.exposure.values > 0
+    if cube.exposure.attrs["estimated"] and not exposed.all():
+        return np.asarray(ndimage.binary_erosion(exposed, np.ones((3, 3))))
+    return np.asarray(exposed)
 
 
 def sum_pixels(cube: da.Array, members: da.Array) -> da.Array:

@@ -17,6 +17,8 @@ from sift_dask.spectra.exposure import Pointing, total_exposure
 from sift_dask.spectra.settings import CubeSettings
 
 _COUNT_UNITS = {"", "1", "count", "counts", "ct", "cts", "photon", "photons", "ph"}
+_USABLE_SHARE = 0.9
+"""Of the pixels, that a channel must have a value in."""
 _EVENT_SETTINGS = ("channel_width", "event_energy", "x_column", "energy_column", "gain")
 
 
@@ -28,7 +30,9 @@ class _Survey:
     spectrum: Array
     occupied: Array
     complete: Array
-    """Pixels with a value in every channel that has one anywhere."""
+    """Pixels with a value in every usable channel."""
+    usable: Array
+    remarks: list[str]
 
 
 def import_cubes(
@@ -56,7 +60,11 @@ def import_cubes(
     else:
         name, units = "intensity", first.units or "1"
         data = first.data.astype(np.float32)
-        flat = (("y", "x"), surveys[0].occupied.astype(np.float32), {"units": "1"})
+        flat = (
+            ("y", "x"),
+            (surveys[0].occupied & surveys[0].complete).astype(np.float32),
+            {"units": "1"},
+        )
         exposure = xr.Dataset({"exposure": flat, "live_time": flat})
         exposure.exposure.attrs["estimated"] = False
 
@@ -64,13 +72,18 @@ def import_cubes(
     grid = first.grid
     spectrum = sum(each.spectrum for each in surveys)
     if factor > 1:
-        cube, grid = _binned(cube, factor), grid.binned(factor)
+        cube, grid = (
+            _binned(cube, factor, added=name == "counts" or "/pix" in units.lower()),
+            grid.binned(factor),
+        )
         spectrum = spectrum if name == "counts" else cube[name].sum(["y", "x"]).data
+    cube["usable"] = (dims[0], np.all([each.usable for each in surveys], axis=0))
     return cube.assign(spectrum=(dims[0], spectrum, {"units": units})).assign_attrs(
         {"object": "", "instrument": "", **first.attrs},
         wcs=grid.header,
         observations=[{"file": each.name.name, "live_time": each.live_time} for each in cubes],
-        remarks=[] if grid.header else [f"{first.name.name} has no sky coordinates"],
+        remarks=[remark for each in surveys for remark in each.remarks]
+        + [f"{first.name.name} has no sky coordinates"] * (not grid.header),
     )
 
 
@@ -86,7 +99,7 @@ def _check_alike(cubes: Sequence[Cube], settings: CubeSettings, like: Grid | Non
         )
     for other in cubes[1:]:
         same = other.data.shape == first.data.shape and other.grid.matches(first.grid)
-        if not (same and np.allclose(other.axis.low, first.axis.low, 1e-6, 0)):
+        if not (same and other.axis.matches(first.axis)):
             raise InputError(
                 f"{other.name} and {first.name} differ in grid or channels, so they cannot be "
                 "added. Give the event lists, which are merged through the sky"
@@ -107,16 +120,30 @@ def _binning_factor(cube: Cube, pixel: float | None) -> int:
 def _survey(cube: Cube) -> _Survey:
     finite = da.isfinite(cube.data)
     values = da.where(finite, cube.data, 0)
-    whole, spectrum, occupied, per_pixel, per_channel = dask.compute(
+    whole, spectrum, occupied, seen, per_channel = dask.compute(
         values.map_blocks(_all_counts, chunks=(1, 1, 1), dtype=bool).all(),
         values.sum(axis=(1, 2), dtype=np.float64),
         values.any(axis=0),
-        finite.sum(axis=0, dtype=np.int32),
-        finite.any(axis=(1, 2)),
+        finite.any(axis=0),
+        finite.sum(axis=(1, 2)),
     )
     if not occupied.any():
         raise InputError(f"{cube.name} holds only zeros and blanks. Check the file")
-    return _Survey(bool(whole), spectrum, occupied, per_pixel == per_channel.sum())
+    usable = per_channel >= _USABLE_SHARE * seen.sum()
+    ragged = np.flatnonzero(usable & (per_channel < seen.sum()))
+    complete = seen & finite[ragged].all(axis=0).compute() if len(ragged) else seen
+    remarks = [
+        f"{cube.name.name}: {number:,} {what}"
+        for number, what in (
+            (np.sum(~usable), "channels are widely blank, and stay out of the bands"),
+            (
+                np.sum(seen & ~complete),
+                "pixels have blanks in their spectra, and count as unobserved",
+            ),
+        )
+        if number
+    ]
+    return _Survey(bool(whole), spectrum, occupied, complete, usable, remarks)
 
 
 def _all_counts(block: Array) -> Array:
@@ -173,14 +200,16 @@ def _own_exposure(given: xr.Dataset) -> xr.Dataset:
     )
 
 
-def _binned(cube: xr.Dataset, factor: int) -> xr.Dataset:
-    """Counts are added and all else is averaged. Blocks that overhang the edge keep their part."""
+def _binned(cube: xr.Dataset, factor: int, *, added: bool) -> xr.Dataset:
+    """Values are `added` or averaged. Blocks that overhang the edge keep their part."""
     padding = {dim: (0, -cube.sizes[dim] % factor) for dim in ("y", "x")}
     binned = {}
     for name, variable in cube.data_vars.items():
         fill = np.nan if name == "intensity" else 0
         blocks = variable.pad(padding, constant_values=fill).coarsen(y=factor, x=factor)
         values = blocks.reduce(np.sum) if name == "counts" else blocks.mean()
+        if name == "intensity" and added:
+            values = values * blocks.count().astype(np.float32)
         if values.ndim == 3:
             values = values.chunk(dict(zip(values.dims, CUBE_CHUNKS, strict=True)))
         binned[name] = values.assign_attrs(variable.attrs)

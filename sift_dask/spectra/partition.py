@@ -12,6 +12,7 @@ import numpy as np
 from sift_dask.core.arrays import Array, Window, window_shape
 from sift_dask.core.files import replacing
 from sift_dask.formats.cubes import CUBE_CHUNKS
+from sift_dask.formats.events import EventList
 from sift_dask.spectra.placement import Placement, Plane
 
 TASK_ROWS = 2**22
@@ -24,6 +25,7 @@ UNSELECTED = "lie outside --event-energy"
 
 _CELLS = math.prod(CUBE_CHUNKS)
 _EDGE = 1e-7
+_GOLDEN = (5**0.5 - 1) / 2
 
 
 @dataclass(frozen=True)
@@ -116,16 +118,16 @@ def _sort_to_disk(job: Job, record: Path) -> None:
     shape = (job.channels.count, *job.sky_shape)
     by_channel, by_y, by_x = _cell_tables(shape)
     cells = np.empty(job.rows.stop - job.rows.start, by_x.dtype)
-    seen = np.zeros(math.prod(job.sky_shape), bool)
+    seen = np.zeros(job.sky_shape, bool)
     spectrum = np.zeros(shape[0], np.int64)
     left_out: Counter[str] = Counter()
-    filled = 0
+    filled, first_row = 0, job.rows.start
     for rows in job.rows.plane.events.blocks(job.rows.start, job.rows.stop):
-        channel, y, x = _locate(job, rows, left_out)
+        channel, y, x = _locate(job, rows, first_row, seen, left_out)
         block = cells[filled : filled + len(x)]
         np.add(by_channel.take(channel), by_y.take(y), out=block)
         block += by_x.take(x)
-        seen[y * shape[2] + x] = True
+        first_row += len(rows)
         spectrum += np.bincount(channel, minlength=shape[0])
         filled += len(x)
     cells = cells[:filled]
@@ -144,38 +146,56 @@ def _sort_to_disk(job: Job, record: Path) -> None:
         )
 
 
-def _locate(job: Job, rows: Array, left_out: Counter[str]) -> tuple[Array, Array, Array]:
+def _locate(
+    job: Job, rows: Array, first_row: int, seen: Array, left_out: Counter[str]
+) -> list[Array]:
     """The channel, y and x of each event that has a cell. The others are tallied, once each."""
-    events, channels = job.rows.plane.events, job.channels
+    events = job.rows.plane.events
     raw_x, raw_y = job.rows.plane.read(rows)
     raw_energy = events.energy.read(rows)
     with np.errstate(invalid="ignore"):
         x, y = job.place(raw_x, raw_y)
-    gain, offset = events.gain.gain, events.gain.offset
-    centre = offset + (gain / 2 if events.energy.integer else 0)
-    channel = raw_energy * (gain / channels.width)
-    channel += (centre - channels.first_edge) / channels.width + _EDGE
-    if events.mission.overflow:
-        np.minimum(channel, channels.count - 1, out=channel)
-
-    limits = list(zip((channel, y, x), (channels.count, *job.sky_shape), strict=True))
+    places = [_channel(events, job.channels, raw_energy, first_row), y, x]
+    limits = list(zip(places, (job.channels.count, *job.sky_shape), strict=True))
     if job.selected is None and all(v.min() >= 0 and v.max() < size for v, size in limits):
-        return channel.astype(np.intp), y.astype(np.intp), x.astype(np.intp)
+        places = [each.astype(np.intp) for each in places]
+        seen.ravel()[places[1] * job.sky_shape[1] + places[2]] = True
+        return places
 
     in_channels, in_y, in_x = ((v >= 0) & (v < size) for v, size in limits)
+    on_grid = in_x & in_y
+    seen[y[on_grid].astype(np.intp), x[on_grid].astype(np.intp)] = True
     tests = {
         NO_POSITION: np.isfinite(raw_x) & np.isfinite(raw_y),
         NO_ENERGY: np.isfinite(raw_energy),
     }
     if job.selected is not None:
-        energy = raw_energy * gain + (centre if events.channelled else offset)
+        energy = (raw_energy + 0.5 * events.channelled) * events.gain.gain + events.gain.offset
         tests[UNSELECTED] = (energy >= job.selected[0] - 1e-9) & (energy <= job.selected[1] + 1e-9)
     keep = np.ones(len(rows), bool)
-    for reason, passed in (tests | {OFF_GRID: in_x & in_y, OFF_CHANNELS: in_channels}).items():
+    for reason, passed in (tests | {OFF_GRID: on_grid, OFF_CHANNELS: in_channels}).items():
         if failed := np.count_nonzero(keep & ~passed):
             left_out[reason] += int(failed)
             keep &= passed
-    return channel[keep].astype(np.intp), y[keep].astype(np.intp), x[keep].astype(np.intp)
+    return [each[keep].astype(np.intp) for each in places]
+
+
+def _channel(events: EventList, channels: Channels, raw: Array, first_row: int) -> Array:
+    """Each event's place along the cube's channels, counted from the lower edge of the first."""
+    scale = events.gain.gain / channels.width
+    start = (events.gain.offset - channels.first_edge) / channels.width
+    channel = raw * scale
+    if not events.energy.integer:
+        channel += start + _EDGE
+    elif np.allclose([1 / scale, start / scale], np.round([1 / scale, start / scale]), 0, 1e-6):
+        channel += start + scale / 2
+    else:
+        # The file's channels straddle the cube's. Binned whole they would print false lines, so
+        # each is spread evenly over its width.
+        channel += start + scale * (np.arange(first_row, first_row + len(raw)) * _GOLDEN % 1)
+    return (
+        np.minimum(channel, channels.count - 1, out=channel) if events.mission.overflow else channel
+    )
 
 
 def _chunk_counts(shape: Sequence[int]) -> tuple[int, ...]:

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from sift_dask.core.arrays import Array
+from sift_dask.core.beam import ARCSEC
 from sift_dask.core.errors import InputError
-from sift_dask.core.grid import Grid, convert_pixels
-from sift_dask.formats.events import EventList, sky_wcs
+from sift_dask.core.grid import Grid
+from sift_dask.core.sky import convert_pixels, sky_wcs, vectors
+from sift_dask.formats.events import EventList
 
 Placement = Callable[[Array, Array], tuple[Array, Array]]
 """From a file's plane to a grid's pixels, counted from the lower left corner of the first."""
@@ -20,7 +22,6 @@ _EDGE = 1e-7
 _FIT_TOLERANCE = 1e-6
 _UNKNOWN_SIDE = 256
 """Pixels across the field of an unknown instrument, at most."""
-_ARCSEC = np.pi / 180 / 3600
 
 
 @dataclass(frozen=True)
@@ -166,9 +167,8 @@ def _central_event(events: EventList) -> tuple[float, float]:
         ra, dec = events.x.read(rows), events.y.read(rows)
         placed = np.isfinite(ra) & (np.abs(dec) <= 90)
         if placed.any():
-            lon, lat = np.radians(ra[placed]), np.radians(dec[placed])
-            vectors = np.stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)])
-            best = np.argmax(np.median(vectors, axis=1) @ vectors)
+            directions = vectors(ra[placed], dec[placed])
+            best = np.argmax(np.median(directions, axis=1) @ directions)
             return float(ra[placed][best]), float(dec[placed][best])
     raise no_positions(events)
 
@@ -184,5 +184,5 @@ def _gnomonic(ra: Array, dec: Array, ra0: float, dec0: float) -> tuple[Array, Ar
         lon, lat, lat0 = np.radians(ra - ra0), np.radians(dec), np.radians(dec0)
         up, level = np.sin(lat), np.cos(lat)
         ahead = level * np.cos(lon)
-        depth = np.maximum(up * np.sin(lat0) + ahead * np.cos(lat0), 1e-9) * _ARCSEC
+        depth = np.maximum(up * np.sin(lat0) + ahead * np.cos(lat0), 1e-9) * ARCSEC
         return -level * np.sin(lon) / depth, (up * np.cos(lat0) - ahead * np.sin(lat0)) / depth

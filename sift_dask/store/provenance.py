@@ -28,10 +28,14 @@ class Input(BaseModel, frozen=True):
     fingerprint: str
 
     @classmethod
-    def of(cls, role: str, path: Path) -> "Input":
+    def of(cls, role: str, path: Path, hash_limit: int | None = None) -> "Input":
         if not path.exists():
             raise InputError(f"{path}: no such file. Check the path")
-        fingerprint = _folder_fingerprint(path) if path.is_dir() else _file_fingerprint(path)
+        fingerprint = (
+            _folder_fingerprint(path)
+            if path.is_dir()
+            else _file_fingerprint(path, hash_limit or HASH_LIMIT)
+        )
         return cls(role=role, path=str(path.resolve()), fingerprint=fingerprint)
 
 
@@ -48,7 +52,7 @@ class Recipe(BaseModel, frozen=True):
     def key(self) -> str:
         """The same for the same contents, wherever the files lie."""
         contents = [(each.role, each.fingerprint) for each in self.inputs]
-        return _digest([self.settings, contents, self.after, self.release])
+        return digest([self.settings, contents, self.after, self.release])
 
     def changes_since(self, old: "Recipe") -> str:
         """Why a product made by `old` is not the one that this recipe makes."""
@@ -67,7 +71,10 @@ class Recipe(BaseModel, frozen=True):
             *(f"{name} changed" for name, key in self.after.items() if old.after.get(name) != key),
             *([f"it was made by release {old.release}"] if old.release != self.release else []),
         ]
-        return "; ".join(changes) or "its list of input files changed"
+        return (
+            "; ".join(changes[:5] + ["and more"] * (len(changes) > 5))
+            or "its list of input files changed"
+        )
 
     def record(self, backend: dict[str, str]) -> dict[str, Any]:
         """The `provenance` attribute of a product made now."""
@@ -97,16 +104,16 @@ def _loaded(name: str) -> bool:
     return hasattr(sys.modules.get(name), "__version__")
 
 
-def _file_fingerprint(path: Path) -> str:
-    if path.stat().st_size > HASH_LIMIT:
-        return "stat:" + _digest(_stamp(path))
+def _file_fingerprint(path: Path, hash_limit: int) -> str:
+    if path.stat().st_size > hash_limit:
+        return "stat:" + digest(_stamp(path))
     with path.open("rb") as file:
         return "sha256:" + hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _folder_fingerprint(path: Path) -> str:
     files = sorted(each for each in path.rglob("*") if each.is_file())
-    return "stat:" + _digest([(str(each.relative_to(path)), _stamp(each)) for each in files])
+    return "stat:" + digest([(str(each.relative_to(path)), _stamp(each)) for each in files])
 
 
 def _stamp(path: Path) -> tuple[int, int, int]:
@@ -115,5 +122,5 @@ def _stamp(path: Path) -> tuple[int, int, int]:
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-def _digest(value: Any) -> str:
+def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:20]

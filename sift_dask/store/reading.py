@@ -19,14 +19,17 @@ from sift_dask.store.provenance import Input
 _REPAIR = "Run the command that made the store again, to repair it"
 
 
-def open_store(store: str | os.PathLike[str]) -> xr.DataTree:
-    """Open a store, from a path or any fsspec URL, as a lazy tree with one node a product."""
+def open_store(store: str | os.PathLike[str], *, warn: bool = True) -> xr.DataTree:
+    """Open a store, from a path or any fsspec URL, as a lazy tree with one node a product.
+
+    Products that are out of date are left out, with a warning if `warn`.
+    """
     location = os.fspath(store)
     products = finished_products(location)
     if not products:
         raise StoreError(f"{location} holds no finished product. Run its command again to resume")
     stale = stale_products(products)
-    if stale:
+    if stale and warn:
         warnings.warn(
             f"{location}: {', '.join(stale)} came from products that have since been replaced, and "
             "are left out. Run the command that made them again",

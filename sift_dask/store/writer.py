@@ -78,7 +78,9 @@ class Writer:
         if self._held or (self.root / name).exists():
             self._held[name] = folder
             return folder
-        return folder.rename(self.root / name)
+        published = folder.rename(self.root / name)
+        shutil.rmtree(folder.parent, ignore_errors=True)
+        return published
 
     def commit(self, *, keep_only: list[str] | None = None) -> None:
         """Swap in the products that were held back, and clear all unfinished work."""

@@ -1,7 +1,6 @@
 """`sift cube`: observations to one cube."""
 
 import os
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -21,10 +20,10 @@ from sift_dask.spectra.importing import import_cubes
 from sift_dask.spectra.settings import CubeSettings
 from sift_dask.store.layout import is_store
 from sift_dask.store.provenance import Input
-from sift_dask.store.reading import open_product, open_store, product_input
+from sift_dask.store.reading import open_product, product_input
 from sift_dask.store.writer import DATA_ROLE
 from sift_dask.workflows.options import CubeOptions
-from sift_dask.workflows.run import Context, Step, run_steps, store_path
+from sift_dask.workflows.run import Context, Step, run_workflow
 
 Source = Path | xr.Dataset | xr.DataArray
 Inputs = str | os.PathLike[str] | xr.Dataset | xr.DataArray | xr.DataTree | Sequence[Any]
@@ -38,13 +37,10 @@ def cube(inputs: Inputs, store: str | os.PathLike[str], **options: Any) -> xr.Da
     `inputs` are FITS files, Zarr folders or xarray objects. The keywords are those of
     `sift cube`. Returns the store as a lazy tree, which is empty after a dry run.
     """
-    settings, root = CubeOptions.parse(options), store_path(store)
-    run_steps(root, [cube_step(as_sources(inputs), settings.part(CubeSettings))], settings)
-    if settings.dry_run:
-        return xr.DataTree()
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*have since been replaced")  # the run has said so
-        return open_store(root)
+    settings = CubeOptions.parse(options)
+    return run_workflow(
+        store, [cube_step(as_sources(inputs), settings.part(CubeSettings))], settings
+    )
 
 
 def as_sources(inputs: Inputs) -> list[Source]:
@@ -60,15 +56,23 @@ def name_of(source: Source) -> Path:
     return source if isinstance(source, Path) else _IN_MEMORY
 
 
-def cube_step(sources: Sequence[Source], settings: CubeSettings) -> Step:
-    """The first step of every X-ray workflow."""
+def cube_step(
+    sources: Sequence[Source], settings: CubeSettings, later: Sequence[Path] = ()
+) -> Step:
+    """The first step of every X-ray workflow. It first checks the headers of `later` inputs."""
+
+    def build(context: Context) -> xr.Dataset:
+        for path in later:
+            _describe(path, context.scratch, settings)
+        return build_cube(sources, settings, context)
+
     inputs = [
         *identify(DATA_ROLE, sources),
         *(Input.of("exposure", path) for path in settings.exposure),
         *([Input.of("like", settings.like)] if settings.like else []),
     ]
     values = settings.model_dump(mode="json", exclude={"exposure", "like"})
-    return Step("cube", lambda context: build_cube(sources, settings, context), values, inputs)
+    return Step("cube", build, values, inputs)
 
 
 def identify(role: str, sources: Sequence[Source]) -> list[Input]:
@@ -76,7 +80,8 @@ def identify(role: str, sources: Sequence[Source]) -> list[Input]:
     inputs: dict[str, Input] = {}
     for source in sources:
         if not isinstance(source, Path):
-            each = Input(role=role, path=str(_IN_MEMORY), fingerprint=f"token:{tokenize(source)}")
+            token = tokenize(source)
+            each = Input(role=role, path=f"xarray cube {token[:8]}", fingerprint=f"token:{token}")
         elif is_store(str(source)):
             each = product_input(role, str(source), "cube")
         else:

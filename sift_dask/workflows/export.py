@@ -10,7 +10,8 @@ import xarray as xr
 from sift_dask.core.errors import InputError
 from sift_dask.core.files import replacing
 from sift_dask.core.products import PRODUCTS
-from sift_dask.formats.export import write_images, write_table
+from sift_dask.formats.image_export import write_cutouts, write_images
+from sift_dask.formats.table_export import write_table
 from sift_dask.store.reading import open_store
 
 MAX_TABLE_ROWS = 20_000_000
@@ -57,14 +58,17 @@ def _writer(dataset: xr.Dataset, names: list[str], path: Path) -> Callable[[Path
     kind = _KINDS[path.suffix.lower()]
     images = [name for name in names if dataset[name].dims[-2:] == ("y", "x")]
     if images and kind == "fits":
-        return lambda target: write_images(dataset, images, target)
+        write = write_cutouts if "source" in dataset.dims else write_images
+        return lambda target: write(dataset, images, target)
+    # Of a product about sources, the table is its catalogue.
+    names = [name for name in names if dataset[name].dims == ("source",)] or names
     widest = max((set(dataset[name].dims) for name in names), key=len)
-    rows = math.prod(dataset.sizes[dim] for dim in widest)
-    if rows > MAX_TABLE_ROWS or any(not set(dataset[name].dims) <= widest for name in names):
+    if any(not set(dataset[name].dims) <= widest for name in names):
         raise InputError(
-            f"{path}: {', '.join(names)} cannot be one table of up to {MAX_TABLE_ROWS:,} rows. "
-            "Export one variable, as PRODUCT/VARIABLE, or use .fits for images"
+            f"{path}: {', '.join(names)} have different dimensions. Export one, as PRODUCT/VARIABLE"
         )
+    if math.prod(dataset.sizes[dim] for dim in widest) > MAX_TABLE_ROWS:
+        raise InputError(f"{path}: that makes over {MAX_TABLE_ROWS:,} rows. Export it as .fits")
     return lambda target: write_table(dataset[names], target, kind)
 
 

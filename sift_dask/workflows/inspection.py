@@ -1,5 +1,6 @@
 """Look into a store: `sift info` and `sift.wcs`."""
 
+import math
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,25 +11,42 @@ from astropy.wcs import WCS
 from dask.utils import format_bytes
 
 from sift_dask.core.errors import InputError
-from sift_dask.core.products import grid_of
+from sift_dask.core.grid import Grid
+from sift_dask.core.products import cutout_wcs, part_of_grid
 from sift_dask.reporting.summary import provenance_facts
 from sift_dask.store.chunks import faults
 from sift_dask.store.layout import WORK
 from sift_dask.store.reading import finished_products, open_product, stale_products
 
 
-def wcs(product: xr.Dataset | xr.DataTree) -> WCS:
-    """The celestial WCS of a whole product, such as `run["segments"]`."""
+def wcs(product: xr.Dataset | xr.DataTree, source: str | int | None = None) -> WCS:
+    """The celestial WCS of a product, such as `run["segments"]`, or of a slice of one.
+
+    Pick one cutout by `source`, a name or a row; or pass `run["cutouts"].sel(source=name)`.
+    """
     dataset = product.to_dataset() if isinstance(product, xr.DataTree) else product
-    if not dataset.attrs.get("wcs"):
+    if "frame" in dataset.attrs and "pixel_scale" in dataset.coords:
+        whole = Grid.from_wcs(_one_cutout(dataset, source), (dataset.attrs["size"],) * 2)
+    elif dataset.attrs.get("wcs") and "x" in dataset.coords and "y" in dataset.coords:
+        whole = Grid(dataset.attrs["wcs"], (0, 0))
+    else:
         raise InputError('this has no sky grid. Give a product that has one, such as run["cube"]')
-    grid = grid_of(dataset)
-    if list(grid.shape) != dataset.attrs.get("shape", list(grid.shape)):
-        raise InputError(
-            "this is a part of a product, and its header describes the whole. "
-            "Slice the whole product's WCS in the same way: sift.wcs(product)[y0:y1, x0:x1]"
+    return part_of_grid(whole, dataset).wcs()
+
+
+def _one_cutout(cutouts: xr.Dataset, source: str | int | None) -> WCS:
+    if source is not None:
+        cutouts = (
+            cutouts.sel(source=source) if isinstance(source, str) else cutouts.isel(source=source)
         )
-    return grid.wcs()
+    if cutouts.ra.size != 1:
+        raise InputError(
+            'each cutout has its own WCS. Pick one: sift.wcs(run["cutouts"], source=NAME)'
+        )
+    ra, dec, scale = (cutouts[name].values.item() for name in ("ra", "dec", "pixel_scale"))
+    if math.isnan(ra + scale):
+        raise InputError(f"{cutouts.source.values.item()} has no position or no size, so no WCS")
+    return cutout_wcs(ra, dec, scale, cutouts.attrs["size"], cutouts.attrs["frame"])
 
 
 def info(store: str | os.PathLike[str]) -> str:

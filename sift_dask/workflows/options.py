@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 from sift_dask.clustering.settings import CategorySettings
 from sift_dask.compute.settings import ComputeSettings
 from sift_dask.core.settings import Paths, flag
+from sift_dask.imaging.settings import CutoutSettings, MosaicSettings, TileSettings
 from sift_dask.models.settings import VaeSettings
 from sift_dask.spectra.settings import BandSettings, CubeSettings, ExtractionSettings
 
@@ -19,12 +20,17 @@ class RunOptions(ComputeSettings):
     """List the stages and what is already done, and write nothing."""
 
 
+class ReportOptions(RunOptions):
+    report: bool = True
+    """Write the HTML report beside the store."""
+
+
 class CubeOptions(RunOptions, CubeSettings):
     """Of `sift cube`."""
 
 
 class SegmentOptions(
-    RunOptions, ExtractionSettings, CategorySettings, VaeSettings, BandSettings, CubeSettings
+    ReportOptions, ExtractionSettings, CategorySettings, VaeSettings, BandSettings, CubeSettings
 ):
     """Of `sift segment`."""
 
@@ -34,8 +40,6 @@ class SegmentOptions(
     """The exposure map of each `train` input, in their order."""
     model: str | Path | None = None
     """A store whose trained model, bands and category numbers are applied unchanged."""
-    report: bool = True
-    """Write the HTML report beside the store."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -48,4 +52,17 @@ class SegmentOptions(
         return self
 
 
-COMMANDS: dict[str, type[RunOptions]] = {"cube": CubeOptions, "segment": SegmentOptions}
+class CutoutOptions(ReportOptions, CutoutSettings, TileSettings):
+    """Of `sift cutouts`."""
+
+
+class MosaicOptions(ReportOptions, MosaicSettings, TileSettings):
+    """Of `sift mosaic`."""
+
+
+COMMANDS: dict[str, type[RunOptions]] = {
+    "cube": CubeOptions,
+    "segment": SegmentOptions,
+    "cutouts": CutoutOptions,
+    "mosaic": MosaicOptions,
+}

@@ -2,11 +2,17 @@
 
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+import xarray as xr
 
 from sift_dask.compute.progress import Reporter
 from sift_dask.core.errors import InputError
 from sift_dask.core.files import replacing
-from sift_dask.store.reading import finished_products, open_store
+from sift_dask.store.reading import open_store
+
+if TYPE_CHECKING:
+    from sift_dask.reporting.page import Page
 
 FIGURE_FORMATS = ("png", "pdf")
 _MARK = '<meta name="generator" content="sift_dask'
@@ -20,12 +26,8 @@ def report(
     overwrite: bool = False,
 ) -> Path:
     """Write a store's report again and, into the folder `figures`, each figure as PNG and PDF."""
-    from sift_dask.reporting.pages import page_of
-
-    page, path = page_of(open_store(store), os.fspath(store)), report_path(store)
     check_report_path(store, overwrite=overwrite)
-    with replacing(path) as partial:
-        partial.write_text(page.html(_stamp(store)), encoding="utf-8")
+    page, path = _write(store, open_store(store), None), report_path(store)
     if figures is not None:
         Path(figures).mkdir(parents=True, exist_ok=True)
         for panel in page.panels:
@@ -50,19 +52,28 @@ def check_report_path(store: str | os.PathLike[str], *, overwrite: bool) -> None
         )
 
 
-def refresh_report(root: Path, *, quiet: bool) -> None:
-    """Write the report, unless the one that is there shows these very products."""
+def refresh_report(root: Path, run: xr.DataTree, product: str, *, quiet: bool) -> None:
+    """Write the report that ends with `product`, unless the one that is there is the same."""
     reporter, path = Reporter(quiet=quiet), report_path(root)
-    if path.exists() and _stamp(root) in _head(path):
+    if path.exists() and f'"{_stamp(run, product)}"' in _head(path):
         reporter.say("report: up to date")
         return
     reporter.say("report: drawing")
-    report(root, overwrite=True)
+    _write(root, run, product)
 
 
-def _stamp(store: str | os.PathLike[str]) -> str:
-    products = finished_products(os.fspath(store)).values()
-    return "sift_dask " + " ".join(attrs["provenance"]["key"] for attrs in products)
+def _write(store: str | os.PathLike[str], run: xr.DataTree, product: str | None) -> "Page":
+    from sift_dask.reporting.pages import last_product, page_of
+
+    product = product or last_product(run, os.fspath(store))
+    page = page_of(run, os.fspath(store), product)
+    with replacing(report_path(store)) as partial:
+        partial.write_text(page.html(_stamp(run, product)), encoding="utf-8")
+    return page
+
+
+def _stamp(run: xr.DataTree, product: str) -> str:
+    return f"sift_dask {run[product].attrs['provenance']['key']}"
 
 
 def _head(path: Path) -> str:

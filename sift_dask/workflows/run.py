@@ -12,9 +12,10 @@ from sift_dask.compute.engine import Engine, start_engine
 from sift_dask.compute.progress import Reporter
 from sift_dask.core.errors import StoreError
 from sift_dask.store.provenance import Input, Recipe
-from sift_dask.store.reading import finished_products, open_product, stale_products
+from sift_dask.store.reading import finished_products, open_product, open_store, stale_products
 from sift_dask.store.writer import DATA_ROLE, Writer, check_destination, lock_store
 from sift_dask.workflows.options import RunOptions
+from sift_dask.workflows.report import check_report_path, refresh_report
 
 
 @dataclass(frozen=True)
@@ -37,14 +38,30 @@ class Step:
     after: Sequence[str] = field(default=())
 
 
-def store_path(store: str | os.PathLike[str]) -> Path:
+def run_workflow(
+    store: str | os.PathLike[str], steps: Sequence[Step], options: RunOptions
+) -> xr.DataTree:
+    """Bring a store and its report up to date, and open it. After a dry run the tree is empty."""
+    root, reporting = _store_path(store), getattr(options, "report", False)
+    if reporting:
+        check_report_path(root, overwrite=options.overwrite)
+    _run_steps(root, steps, options)
+    if options.dry_run:
+        return xr.DataTree()
+    run = open_store(root, warn=False)
+    if reporting:
+        refresh_report(root, run, steps[-1].name, quiet=options.quiet)
+    return run
+
+
+def _store_path(store: str | os.PathLike[str]) -> Path:
     """Where to write. Workers may have another working folder, so it is absolute."""
     if "://" in os.fspath(store):
         raise StoreError(f"{store}: a store is written to a file system. Copy it there afterwards")
     return Path(store).expanduser().resolve()
 
 
-def run_steps(root: Path, steps: Sequence[Step], options: RunOptions) -> None:
+def _run_steps(root: Path, steps: Sequence[Step], options: RunOptions) -> None:
     """Bring the store up to date or, in a dry run, say what that would take."""
     reporter, recipes = Reporter(quiet=options.quiet), _recipes(steps)
     if options.dry_run:

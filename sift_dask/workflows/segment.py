@@ -15,11 +15,10 @@ from sift_dask.spectra.bands import choose_bands, sum_bands
 from sift_dask.spectra.extraction import category_spectra
 from sift_dask.spectra.settings import BandSettings, CubeSettings, ExtractionSettings
 from sift_dask.store.provenance import Input
-from sift_dask.store.reading import open_product, open_store, product_input
+from sift_dask.store.reading import open_product, product_input
 from sift_dask.workflows.cube import Inputs, as_sources, build_cube, cube_step, identify, name_of
 from sift_dask.workflows.options import SegmentOptions
-from sift_dask.workflows.report import check_report_path, refresh_report
-from sift_dask.workflows.run import Context, Step, run_steps, store_path
+from sift_dask.workflows.run import Context, Step, run_workflow
 
 
 def segment(inputs: Inputs, store: str | os.PathLike[str], **options: Any) -> xr.DataTree:
@@ -28,20 +27,17 @@ def segment(inputs: Inputs, store: str | os.PathLike[str], **options: Any) -> xr
     `inputs` are FITS event lists or cubes, Zarr folders or xarray objects. The keywords are those
     of `sift segment`. Returns the store as a lazy tree, which is empty after a dry run.
     """
-    settings, root, sources = SegmentOptions.parse(options), store_path(store), as_sources(inputs)
-    if settings.report:
-        check_report_path(root, overwrite=settings.overwrite)
+    settings, sources = SegmentOptions.parse(options), as_sources(inputs)
     if settings.device == "cuda" and settings.scheduler in (None, "threads"):
         from sift_dask.models.training import choose_device
 
         choose_device("cuda", worthwhile=True)
     stages = _Stages(settings, str(name_of(sources[0])))
-    run_steps(root, [cube_step(sources, settings.part(CubeSettings)), *stages.steps()], settings)
-    if settings.dry_run:
-        return xr.DataTree()
-    if settings.report:
-        refresh_report(root, quiet=settings.quiet)
-    return open_store(root)
+    return run_workflow(
+        store,
+        [cube_step(sources, settings.part(CubeSettings), settings.train), *stages.steps()],
+        settings,
+    )
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,41 @@
+"""Write variables as a table."""
+
+from pathlib import Path
+
+import astropy.units as u
+import numpy as np
+import xarray as xr
+from astropy.table import Column, Table
+
+from sift_dask.formats.fitsfile import header_text
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def write_table(dataset: xr.Dataset, path: Path, kind: str) -> None:
+    """One row for each combination of the dimensions, as `csv`, `ecsv` or `fits`."""
+    widest = max(dataset.data_vars.values(), key=lambda variable: variable.ndim)
+    frame = dataset.to_dataframe(
+        dim_order=list(dict.fromkeys([*widest.dims, *dataset.dims]))
+    ).reset_index()
+    table = Table()
+    for name in frame.columns:
+        values = frame[name].to_numpy()
+        if values.dtype.kind in "OUT":
+            values = np.array([_as_text(str(each), kind) for each in values])
+        attrs = dataset[name].attrs
+        table[name] = Column(
+            values, unit=_unit(attrs.get("units")), description=attrs.get("long_name")
+        )
+    table.write(path, format=kind if kind == "fits" else f"ascii.{kind}", overwrite=True)
+
+
+def _as_text(text: str, kind: str) -> str:
+    if kind == "fits":
+        return header_text(text)
+    return "'" + text if kind == "csv" and text.startswith(_FORMULA_STARTS) else text
+
+
+def _unit(text: str | None) -> u.UnitBase | None:
+    unit = u.Unit(text or "", parse_strict="silent")
+    return None if text in ("1", "nat") or isinstance(unit, u.UnrecognizedUnit) else unit

@@ -1,0 +1,118 @@
+"""Describe a survey's image or cube from its headers."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import astropy.units as u
+import numpy as np
+from astropy.io import fits
+from astropy.wcs import WCS
+
+from sift_dask.core.beam import Beam
+from sift_dask.core.errors import InputError
+from sift_dask.core.grid import Grid
+from sift_dask.core.products import SpectralAxis
+from sift_dask.formats.beams import read_beams
+from sift_dask.formats.cubes import spectral_axis
+from sift_dask.formats.fitsfile import FitsFile, Pixels, Planes, inherited_header
+from sift_dask.formats.maps import celestial_grid, header_wcs
+from sift_dask.formats.presets import Preset, find_preset, is_sibling
+
+_LIGHT = 299_792_458.0
+_MAIN_NAMES = ("SCI", "IMAGE")
+
+
+@dataclass(frozen=True)
+class TileHeader:
+    path: Path
+    planes: Planes
+    grid: Grid
+    unit: str
+    beams: list[Beam]
+    frequencies: list[float]
+    """In hertz, one a plane; or none."""
+    axis: SpectralAxis | None
+    """None for an image."""
+    spectral_cards: dict[str, Any]
+    preset: Preset | None
+    broadband: bool
+    """Whether it is the first plane of an SMGPS cube, whose others are no channels."""
+
+
+def describe_tile(path: Path, scratch: Path) -> TileHeader | None:
+    """None for a map of coverage or uncertainty."""
+    file = FitsFile.prepare(path, scratch)
+    try:
+        with file.open() as hdus:
+            index = _main_image(file, hdus)
+            header = inherited_header(hdus, index)
+            return None if is_sibling(path, header) else _describe(file, hdus, index, header)
+    finally:
+        if file.path != path.resolve():
+            file.path.unlink(missing_ok=True)
+
+
+def _main_image(file: FitsFile, hdus: fits.HDUList) -> int:
+    images = [
+        i for i, hdu in enumerate(hdus) if hdu.is_image and len(hdu.shape) > 1 and all(hdu.shape)
+    ]
+    if not images:
+        raise InputError(
+            f"{file.name} holds no image, only headers or tables. Leave it out of --band"
+        )
+    named = [i for i in images if hdus[i].name in _MAIN_NAMES]
+    if len(named) > 1:
+        raise InputError(
+            f"{file.name} holds {len(named)} science images. Save each as a file of its own"
+        )
+    return (named or images)[0]
+
+
+def _describe(file: FitsFile, hdus: fits.HDUList, index: int, header: dict[str, Any]) -> TileHeader:
+    pixels, wcs = Pixels.of(file, hdus, index), header_wcs(file, hdus[index].header)
+    grid, (x, y) = celestial_grid(file, wcs, pixels.shape)
+    sizes = pixels.shape[::-1]
+    kinds = {i: str(header.get(f"CTYPE{i + 1}", "")).strip().upper() for i in range(len(sizes))}
+    others = [i for i, size in enumerate(sizes) if size > 1 and i not in (x, y)]
+    broadband = any(kinds[i] == "SPECLNMF" for i in others)
+    spectral = [i for i in others if kinds[i] != "SPECLNMF"]
+    if len(spectral) > 1 or any(kinds[i] == "STOKES" for i in spectral):
+        raise InputError(
+            f"{file.name} has several Stokes planes or a fourth axis. Save the one to use"
+        )
+    axis = spectral_axis(file, hdus, index, wcs, spectral[0]) if spectral else None
+    count = len(axis.low) if axis else 1
+    beams = read_beams(hdus, index, header)
+    if len(beams) not in (0, 1, count):
+        raise InputError(
+            f"{file.name} has {count} planes but {len(beams)} rows of BEAMS. Mend the table"
+        )
+    rest = {"RESTFRQ": wcs.wcs.restfrq, "RESTWAV": wcs.wcs.restwav, "SPECSYS": wcs.wcs.specsys}
+    return TileHeader(
+        path=file.name.resolve(),
+        planes=Planes.of(pixels, spectral[0] if spectral else None, y, x),
+        grid=grid,
+        unit=str(header.get("BUNIT", "")).strip(),
+        beams=beams,
+        frequencies=_frequencies(wcs, header, count),
+        axis=axis,
+        spectral_cards={key: value for key, value in rest.items() if value},
+        preset=find_preset(header),
+        broadband=broadband,
+    )
+
+
+def _frequencies(wcs: WCS, header: dict[str, Any], count: int) -> list[float]:
+    rest = wcs.wcs.restfrq or (wcs.wcs.restwav and _LIGHT / wcs.wcs.restwav)
+    if wcs.wcs.spec >= 0:
+        line = wcs.sub([wcs.wcs.spec + 1])
+        values = line.wcs_pix2world(np.arange(count), 0)[0] * u.Unit(line.wcs.cunit[0])
+        if values.unit.physical_type in ("frequency", "length"):
+            return list(values.to_value(u.Hz, u.spectral()).tolist())
+        if rest and values.unit.physical_type == "speed":
+            conventions = {"VRAD": u.doppler_radio, "VELO": u.doppler_relativistic}
+            doppler = conventions.get(line.wcs.ctype[0][:4], u.doppler_optical)
+            return list(values.to_value(u.Hz, doppler(rest * u.Hz)).tolist())
+    stated = rest or header.get("FREQ")
+    return [float(stated)] * count if isinstance(stated, int | float) and stated > 1e6 else []

@@ -1,0 +1,1 @@
+"""The stage from survey tiles to one beam and grid."""

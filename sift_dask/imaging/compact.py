@@ -1,0 +1,95 @@
+"""Find the compact sources in a cutout, and spare its target's own structure."""
+
+import numpy as np
+from scipy import ndimage
+
+from sift_dask.core.arrays import Array
+from sift_dask.core.beam import FWHM
+
+DETECTION_SIGMAS = 5.0
+GROWTH_SIGMAS = 1.0
+"""A mask reaches to where its source has fallen to this."""
+
+_MIN_WIDTH = 1.4
+"""Pixels: even a point spreads this wide, when it falls between pixels."""
+_NEAR, _FAR = 0.8, 1.6
+"""In beam widths: a point has fallen to 17% at the first, and is gone at the second."""
+_QUARTILE_SIGMAS = 0.3186 * 1.25**0.5
+_POINTLIKE = 0.62
+_UNRESOLVED_BEAMS, _SMALL_BEAMS = 8, 40
+_ANGLES = np.arange(16) * np.pi / 8
+_RING = np.array([np.sin(_ANGLES), np.cos(_ANGLES)])
+
+
+def find_compact(image: Array, beam: float, radius: float) -> Array:
+    """The mask of an image whose beam's FWHM, and central target's radius, are given in pixels.
+
+    A compact source falls as steeply as the beam in every direction. A shell or a filament does
+    not fall along itself, so it is spared however bright it is.
+    """
+    valid, mask = np.isfinite(image), np.zeros(image.shape, bool)
+    width = max(np.hypot(beam, 0.68), _MIN_WIDTH)
+    if valid.sum() < 16 or _FAR * width > len(image) / 3:
+        return mask
+    values = (
+        image[
+            tuple(
+                ndimage.distance_transform_edt(~valid, return_distances=False, return_indices=True)
+            )
+        ]
+        if not valid.all()
+        else image
+    )
+    raised = values - _ring_mean(values, round(_FAR * width))
+    # From the quietest quarter, since the target can fill half of the image.
+    noise = max(np.quantile(np.abs(raised[valid]), 0.25) / _QUARTILE_SIGMAS, 1e-4 * np.ptp(values))
+    highest = values == ndimage.maximum_filter(values, 2 * round(width / 2) + 1)
+    peaks = np.argwhere(valid & highest & (raised > (DETECTION_SIGMAS - 1) * noise))
+    if not len(peaks):
+        return mask
+
+    top = values[tuple(peaks.T)][:, None]
+    near, far = (
+        top
+        - ndimage.map_coordinates(
+            values, peaks.T[:, :, None] + reach * width * _RING[:, None], order=1, mode="mirror"
+        )
+        for reach in (_NEAR, _FAR)
+    )
+    height = np.median(far, axis=1)
+    # Along each line through the peak: opposite sides are averaged, so that a slope cancels.
+    near, far = ((each[:, :8] + each[:, 8:]) / 2 for each in (near, far))
+    flattest = np.arange(len(peaks)), near.argmin(axis=1)
+    steep = (near[flattest] > _POINTLIKE * far[flattest] - noise) & (near[flattest] > 0.35 * height)
+    found = steep & (height > DETECTION_SIGMAS * noise)
+    found &= ~_of_the_target(
+        values, peaks, found, height * 2 * np.pi * (width / FWHM) ** 2, width, radius
+    )
+
+    y, x = np.indices(image.shape)
+    for (row, column), peak in zip(peaks[found], height[found], strict=True):
+        reach = width / FWHM * np.sqrt(2 * np.log(peak / (GROWTH_SIGMAS * noise))) + 0.5
+        mask |= (y - row) ** 2 + (x - column) ** 2 <= reach**2
+    return np.asarray(mask & valid)
+
+
+def _ring_mean(values: Array, reach: int) -> Array:
+    padded, (height, width) = np.pad(values, reach, mode="reflect"), values.shape
+    offsets = ((0, reach), (2 * reach, reach), (reach, 0), (reach, 2 * reach))
+    return np.asarray(sum(padded[y : y + height, x : x + width] for y, x in offsets) / 4)
+
+
+def _of_the_target(
+    values: Array, peaks: Array, found: Array, flux: Array, width: float, radius: float
+) -> Array:
+    """The peaks that are the target's core or, in a small target, its lobes and hot spots."""
+    middle = (np.array(values.shape) - 1) / 2
+    distance = np.linalg.norm(peaks - middle, axis=1)
+    inside, beams = distance <= radius + width / 2, 2 * radius / width
+    if beams < _UNRESOLVED_BEAMS:
+        return np.asarray(inside)
+    disc = np.hypot(*(np.indices(values.shape) - middle[:, None, None])) <= radius
+    whole = np.sum(values[disc] - np.median(values))
+    crowded = np.sum(found & ~inside) >= 2
+    dominant = beams < _SMALL_BEAMS and not crowded and flux[found & inside].sum() > 0.15 * whole
+    return np.asarray(inside if dominant else distance <= width)

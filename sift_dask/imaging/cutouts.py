@@ -1,0 +1,253 @@
+"""The lazy `cutouts` product: every row of a catalogue, in every band, on one grid."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from astropy.wcs import WCS
+
+from sift_dask.core.arrays import Array, Window, several_from_windows
+from sift_dask.core.beam import ARCSEC, Beam
+from sift_dask.core.errors import InputError
+from sift_dask.core.products import PRODUCTS, cutout_wcs
+from sift_dask.core.sky import Projection, named_frame, vectors
+from sift_dask.formats.catalogues import Catalogue
+from sift_dask.imaging.beams import band_coords
+from sift_dask.imaging.compact import find_compact
+from sift_dask.imaging.render import Target, render
+from sift_dask.imaging.settings import CutoutSettings
+from sift_dask.imaging.tile import Band
+
+MAX_SIDE_DEGREES = 30
+MAX_VALUES = 5 * 10**10
+OK = "ok"
+
+_BATCHES, _MIN_BATCH, _BATCH_VALUES = 160, 4, 2**23
+_RESOLVED_BEAMS = 2
+_COVERED = 0.9
+"""The observed share of a source's disc from which it does not count as cropped."""
+_EDGE_COVERED = 0.99
+_MASKED = 0.05
+
+
+def sides(catalogue: Catalogue, settings: CutoutSettings) -> Array:
+    """Each cutout's side in arcsec."""
+    return np.asarray(catalogue.radius * settings.side)
+
+
+def tiles_in_use(
+    bands: Sequence[Band], catalogue: Catalogue, settings: CutoutSettings
+) -> list[Band]:
+    """The bands without the tiles that no cutout can touch, which then decide no beam."""
+    from scipy.spatial import KDTree
+
+    reach = sides(catalogue, settings) * ARCSEC
+    placed = np.isfinite(catalogue.ra + reach)
+    tree, widest = (
+        KDTree(vectors(catalogue.ra[placed], catalogue.dec[placed]).T),
+        reach[placed].max(initial=0),
+    )
+    return [
+        replace(
+            band,
+            tiles=[t for t in band.tiles if tree.query(t.centre)[0] <= t.radius + widest]
+            or band.tiles[:1],
+        )
+        for band in bands
+    ]
+
+
+def check_catalogue(catalogue: Catalogue, bands: int, settings: CutoutSettings, name: str) -> None:
+    """Refuse what would be wrong or endless, before any tile is read."""
+    if unknown := sorted(set(settings.exclude) - set(catalogue.names)):
+        raise InputError(
+            f"--exclude {unknown[0]}: {name} has no source of that name. Check its spelling"
+        )
+    if len(catalogue.names) * bands * settings.size**2 > MAX_VALUES:
+        raise InputError(
+            f"{name}: its cutouts would hold over {MAX_VALUES:.0e} values. Use a smaller --size"
+        )
+    if (large := np.flatnonzero(sides(catalogue, settings) > MAX_SIDE_DEGREES * 3600)).size > len(
+        catalogue.names
+    ) / 2:
+        raise InputError(
+            f"{name}: most cutouts, such as that of {catalogue.names[large[0]]}, would be over "
+            f"{MAX_SIDE_DEGREES} degrees wide. Check the unit of the sizes, and --side"
+        )
+
+
+def make_cutouts(
+    catalogue: Catalogue,
+    bands: Sequence[Band],
+    masks: Mapping[str, Band],
+    target: Beam | None,
+    settings: CutoutSettings,
+) -> xr.Dataset:
+    """A source that cannot be cut keeps its row, blank, and `status` says why."""
+    count, scale = len(catalogue.names), sides(catalogue, settings) / settings.size
+    reasons = {
+        "excluded": np.isin(catalogue.names, settings.exclude),
+        "no position": np.isnan(catalogue.ra),
+        "no size": np.isnan(scale),
+        "too large": scale * settings.size > MAX_SIDE_DEGREES * 3600,
+    }
+    skipped = np.select(list(reasons.values()), range(1, len(reasons) + 1), 0).astype(np.int8)
+    cutter = _Cutter(
+        bands,
+        masks,
+        target,
+        settings,
+        np.column_stack([catalogue.ra, catalogue.dec, scale]),
+        skipped,
+        ["", *reasons],
+    )
+    image = (len(bands), settings.size, settings.size)
+    batch = int(np.clip(-(-count // _BATCHES), 1, max(1, _BATCH_VALUES // math.prod(image))))
+    outputs = {
+        "flux": (image, np.float32),
+        "coverage": (image, np.float32),
+        "compact": (image, bool),
+        "status": ((), object),
+        "usable": ((), bool),
+    }
+    arrays = several_from_windows(
+        cutter, (count,), (max(batch, _MIN_BATCH if settings.size <= 256 else 1),), outputs
+    )
+    coords = {
+        "source": catalogue.names,
+        "ra": ("source", catalogue.ra),
+        "dec": ("source", catalogue.dec),
+        "radius": ("source", catalogue.radius),
+        "pixel_scale": ("source", scale),
+        **band_coords(bands, target, named_frame(settings.frame), "Jy/pixel"),
+        **_catalogue_coords(catalogue),
+    }
+    variables = {
+        name: (("source", "band", "y", "x")[: array.ndim], array) for name, array in arrays.items()
+    }
+    attrs = {
+        "frame": settings.frame,
+        "size": settings.size,
+        "remarks": catalogue.remarks,
+        "target_beam": str(target or ""),
+    }
+    return xr.Dataset(variables, coords, attrs)
+
+
+def _catalogue_coords(catalogue: Catalogue) -> dict[str, Any]:
+    """The other columns, under names that a store can hold and that are not taken."""
+    taken = {
+        "y",
+        "x",
+        "dim",
+        *(
+            name
+            for product in ("cutouts", "embedding", "clusters")
+            for name in PRODUCTS.get(product, ())
+        ),
+    }
+    coords = {}
+    for column in catalogue.others:
+        name = re.sub(r"\W+", "_", column.name).strip("_") or "column"
+        while name.lower() in taken:
+            name = f"catalog_{name}"
+        taken.add(name.lower())
+        coords[name] = (
+            "source",
+            column.values,
+            {"units": column.unit or "1", "column": column.name},
+        )
+    return coords
+
+
+@dataclass(frozen=True)
+class _Cutter:
+    bands: Sequence[Band]
+    masks: Mapping[str, Band]
+    target: Beam | None
+    settings: CutoutSettings
+    places: Array
+    """Right ascension, declination and pixel scale."""
+    skipped: Array
+    reasons: list[str]
+
+    def __call__(self, window: Window) -> dict[str, Array]:
+        rows, size = range(window[0].start, window[0].stop), self.settings.size
+        shape = (len(rows), len(self.bands), size, size)
+        flux, coverage, compact = (
+            np.full(shape, np.nan, np.float32),
+            np.zeros(shape, np.float32),
+            np.zeros(shape, bool),
+        )
+        status = np.array([self.reasons[self.skipped[row]] for row in rows], object)
+        usable = np.zeros(len(rows), bool)
+        for i, row in enumerate(rows):
+            if not status[i]:
+                ra, dec, scale = self.places[row]
+                wcs = cutout_wcs(ra, dec, scale, size, self.settings.frame)
+                beams = self._cut(wcs, scale, flux[i], coverage[i], compact[i])
+                status[i], usable[i] = self._judge(coverage[i], beams)
+        return {
+            "flux": flux,
+            "coverage": coverage,
+            "compact": compact,
+            "status": status,
+            "usable": usable,
+        }
+
+    def _cut(
+        self, wcs: WCS, scale: float, flux: Array, coverage: Array, compact: Array
+    ) -> list[float]:
+        """Fill in one source's planes, and return each band's beam in its pixels."""
+        size, grid = self.settings.size, Projection(wcs)
+        window, plane = (slice(0, size),) * 2, slice(0, 1)
+        target = self.target and Target(self.target, grid.frame)
+        jansky = (
+            1e6 * (scale * ARCSEC) ** 2 * (1 + (self._distance() * scale * ARCSEC) ** 2) ** -1.5
+        )
+        beams = []
+        for i, band in enumerate(self.bands):
+            (brightness,), (coverage[i],) = render(band, grid, window, plane, target)
+            flux[i] = brightness if band.arbitrary else brightness * jansky
+            beams.append(_width(band, self.target) / scale)
+            if self.settings.find_compact:
+                compact[i] = find_compact(brightness, beams[-1], size / self.settings.side)
+            if band.name in self.masks:
+                masked, share = render(self.masks[band.name], grid, window, plane, None)
+                compact[i] |= (masked * share)[0] > _MASKED
+        return beams
+
+    def _distance(self) -> Array:
+        offsets = np.arange(self.settings.size) - (self.settings.size - 1) / 2
+        return np.asarray(np.hypot(offsets, offsets[:, None]))
+
+    def _judge(self, coverage: Array, beams: list[float]) -> tuple[str, bool]:
+        """The status, and whether the source is fit to compare with others."""
+        radius, distance = self.settings.size / self.settings.side, self._distance()
+        shares = coverage[:, distance <= max(radius, 1)].mean(axis=1)
+        if not coverage.any():
+            return "off the survey", False
+        names = np.array([band.name for band in self.bands])
+        whole_shares = coverage.mean(axis=(1, 2))
+        faults = {
+            "off the survey in": whole_shares == 0,
+            "cropped in": (whole_shares > 0) & (whole_shares < _EDGE_COVERED),
+        }
+        words = [
+            f"{fault} {', '.join(names[where])}" for fault, where in faults.items() if where.any()
+        ]
+        unresolved = bool(2 * radius < _RESOLVED_BEAMS * min(beams))
+        return "; ".join(["unresolved"] * unresolved + words) or OK, bool(
+            shares.max() >= _COVERED and not unresolved
+        )
+
+
+def _width(band: Band, target: Beam | None) -> float:
+    """A point's FWHM in arcsec. Without a beam, that of a well-sampled image."""
+    tile = band.tiles[0]
+    beam = target or next(iter(tile.beams), None)
+    return float(np.hypot(beam.major, 0.68 * tile.pixel)) if beam else 2.5 * tile.pixel

@@ -1,0 +1,162 @@
+"""`sift cutouts` and `sift mosaic`: survey tiles to one beam and grid."""
+
+import glob
+import os
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+
+from sift_dask.core.errors import InputError
+from sift_dask.core.sky import Projection, named_frame
+from sift_dask.formats.fitsfile import FitsFile
+from sift_dask.formats.maps import read_grid
+from sift_dask.imaging.beams import target_beam
+from sift_dask.imaging.index import bands_of, index_tiles, mask_band, unpack
+from sift_dask.imaging.mosaic import fit_grid, make_mosaic, tiles_on_grid
+from sift_dask.imaging.settings import CutoutSettings, MosaicSettings, TileSettings
+from sift_dask.store.provenance import Input, digest
+from sift_dask.store.writer import DATA_ROLE
+from sift_dask.workflows.options import CutoutOptions, MosaicOptions
+from sift_dask.workflows.run import Context, Step, run_workflow
+
+_TILE_HASH_LIMIT = 2**20
+"""A survey is too large to read just to see whether it has changed."""
+_FITS_NAMES = "*.[fF][iI][tT]*"
+
+
+def cutouts(
+    catalog: str | os.PathLike[str], store: str | os.PathLike[str], **options: Any
+) -> xr.DataTree:
+    """Cut every source of a catalogue out of every band, on one beam and grid.
+
+    `band` maps names to globs or lists of files. The keywords are those of `sift cutouts`.
+    """
+    settings = CutoutOptions.parse(options)
+    return run_workflow(store, cutout_steps(Path(catalog).expanduser(), settings), settings)
+
+
+def mosaic(store: str | os.PathLike[str], **options: Any) -> xr.DataTree:
+    """Join each band's tiles, or one band's cubes, on one beam and grid.
+
+    `band` maps names to globs or lists of files. The keywords are those of `sift mosaic`.
+    """
+    settings = MosaicOptions.parse(options)
+    own = settings.part(MosaicSettings)
+    like = [Input.of("like", own.like, _TILE_HASH_LIMIT)] if own.like else []
+    step = Step(
+        "mosaic",
+        partial(_build_mosaic, own),
+        own.model_dump(mode="json", exclude={"like"}),
+        like,
+        ["tiles"],
+    )
+    return run_workflow(
+        store, [_tiles_step(settings.part(TileSettings), paper=False), step], settings
+    )
+
+
+def cutout_steps(catalog: Path, options: CutoutOptions, *, paper: bool = False) -> list[Step]:
+    """The steps up to `cutouts`. The catalogue is checked before any tile is read."""
+    from sift_dask.formats.catalogues import read_catalogue
+    from sift_dask.imaging.cutouts import check_catalogue
+
+    settings, masks = options.part(CutoutSettings), _expand("mask", options.mask)
+    inputs = [Input.of(DATA_ROLE, catalog), *_identify("mask", masks)]
+    catalogue = read_catalogue(catalog, settings)
+    check_catalogue(catalogue, len(options.band), settings, str(catalog))
+    values = settings.model_dump(mode="json", exclude={"mask"}) | {
+        "masks": {k: len(v) for k, v in masks.items()}
+    }
+    step = Step(
+        "cutouts", partial(_build_cutouts, catalogue, masks, settings), values, inputs, ["tiles"]
+    )
+    return [_tiles_step(options.part(TileSettings), paper=paper), step]
+
+
+def _tiles_step(settings: TileSettings, *, paper: bool) -> Step:
+    files = _expand("band", settings.band)
+
+    def build(context: Context) -> xr.Dataset:
+        return index_tiles(
+            files, settings, scratch=context.scratch, paper=paper, map=context.engine.map
+        )
+
+    inputs = _identify(DATA_ROLE, files)
+    # The index holds paths, so files that have moved are indexed again.
+    places = {
+        "bands": [[name, len(paths)] for name, paths in files.items()],
+        "paths": digest([each.path for each in inputs]),
+    }
+    return Step(
+        "tiles",
+        build,
+        settings.model_dump(mode="json", exclude={"band"}) | places | {"paper_beams": paper},
+        inputs,
+    )
+
+
+def _build_mosaic(settings: MosaicSettings, context: Context) -> xr.Dataset:
+    tiles = context.products["tiles"]
+    bands = bands_of(tiles)
+    grid = (
+        read_grid(FitsFile.prepare(settings.like, context.scratch))
+        if settings.like
+        else fit_grid(bands, settings)
+    )
+    if settings.like:
+        bands = tiles_on_grid(bands, grid, str(settings.like))
+    target = target_beam(bands, settings, Projection(grid.wcs()).frame)
+    return make_mosaic(
+        unpack(bands, context.scratch, context.engine.map), tiles.attrs["bands"], grid, target
+    )
+
+
+def _build_cutouts(
+    catalogue: Any, masks: Mapping[str, Sequence[Path]], settings: CutoutSettings, context: Context
+) -> xr.Dataset:
+    from sift_dask.imaging.cutouts import make_cutouts, tiles_in_use
+
+    tiles, scratch, map = context.products["tiles"], context.scratch, context.engine.map
+    for name in (name for name, about in tiles.attrs["bands"].items() if "axis" in about):
+        raise InputError(
+            f"--band {name} holds cubes, and cutouts are of images. Give a moment map, or use "
+            "sift mosaic"
+        )
+    bands = tiles_in_use(bands_of(tiles), catalogue, settings)
+    target = target_beam(bands, settings, named_frame(settings.frame))
+    own = unpack(
+        [mask_band(name, paths, scratch, map) for name, paths in masks.items()], scratch, map
+    )
+    return make_cutouts(
+        catalogue, unpack(bands, scratch, map), {each.name: each for each in own}, target, settings
+    )
+
+
+def _expand(flag: str, patterns: Mapping[str, Sequence[str]]) -> dict[str, list[Path]]:
+    """Each name's files. A path that exists is taken as it is, brackets and all."""
+    files = {}
+    for name, own in patterns.items():
+        found: dict[Path, None] = {}
+        for pattern in own:
+            path = Path(pattern).expanduser()
+            if path.is_dir():
+                matches = list(path.glob(_FITS_NAMES))
+            elif path.exists():
+                matches = [path]
+            elif path.parent.is_dir():
+                matches = list(path.parent.glob(path.name))
+            else:
+                matches = [Path(each) for each in glob.glob(str(path), recursive=True)]  # noqa: PTH207
+            matches = [each for each in matches if each.is_file() and not each.name.startswith(".")]
+            if not matches:
+                raise InputError(f"--{flag} {name}={pattern}: no file matches. Check the path")
+            found |= dict.fromkeys(each.resolve() for each in sorted(matches))
+        files[name] = list(found)
+    return files
+
+
+def _identify(role: str, files: Mapping[str, Sequence[Path]]) -> list[Input]:
+    return [Input.of(role, path, _TILE_HASH_LIMIT) for paths in files.values() for path in paths]

@@ -1,0 +1,120 @@
+"""Catalogues as people download or type them."""
+
+import numpy as np
+import pytest
+from astropy.coordinates import SkyCoord
+from astropy.table import Table
+
+import sift_dask as sift
+from sift_dask.formats.catalogues import read_catalogue
+from sift_dask.formats.settings import CatalogueColumns
+
+CLEAN = "name,ra,dec,radius_arcmin\nSé 1,266.25,-0.5,1.5\nb,15,20.25,2\n"
+
+
+def read(tmp_path, text, **given):
+    (tmp_path / "a.csv").write_bytes(text.encode())
+    return read_catalogue(tmp_path / "a.csv", CatalogueColumns.parse(given))
+
+
+def assert_clean(catalogue):
+    assert catalogue.names.tolist() == ["Sé 1", "b"]
+    np.testing.assert_allclose(
+        [catalogue.ra, catalogue.dec, catalogue.radius], [[266.25, 15], [-0.5, 20.25], [90, 120]]
+    )
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace(",", "\t").replace("-", "\u2212"),
+        "My sources, 2026\n\n" + CLEAN.replace("\nb", "\n,,,\n\nb"),
+        "# ra,dec are J2000\n#" + CLEAN,
+        "Name | RAJ2000 | DEJ2000 | Diameter\n | h:m:s | d:m:s | arcsec\n--|--|--|--\nSé 1|17 45 "
+        "00|-00 30|180\nb|01 00 00|+20 15|240",
+        'NAME "RA (deg)" "Dec (deg)" "Diam [arcmin]"\n"Sé 1"   266.25 -0.5  3x2\nb 15 20.25 4?',
+        "id,RA (J2000),Dec (J2000),Radius<br>(arcsec)\nSé "
+        "1,17h45m00s,-0d30m00s,90\nb,1:00:00.0,20°15′00″,2'",
+    ],
+)
+def test_every_spelling_gives_the_clean_result(tmp_path, text):
+    assert_clean(read(tmp_path, text))
+
+
+@pytest.mark.parametrize("kind", ["ascii.ecsv", "votable", "fits"])
+def test_typed_formats_bring_their_units(tmp_path, kind):
+    table = Table(
+        {"Name": ["a", "b"], "GLON": [0.0, 10.0], "GLAT": [0.0, 1.0], "MajDiam": [3.0, 4.0]},
+        units={"MajDiam": "arcmin"},
+    )
+    table.write(tmp_path / "table", format=kind)
+    catalogue = read_catalogue(tmp_path / "table", CatalogueColumns())
+    np.testing.assert_allclose(
+        catalogue.ra, SkyCoord([0, 10], [0, 1], unit="deg", frame="galactic").icrs.ra.deg
+    )
+    assert catalogue.radius.tolist() == [90, 120]
+
+
+def test_flags_name_the_columns(tmp_path):
+    given = {
+        "lon_column": "A",
+        "lat_column": "d",
+        "catalog_frame": "icrs",
+        "name_column": "who",
+        "radius_column": "size",
+        "size_unit": "arcmin",
+    }
+    assert_clean(
+        read(tmp_path, CLEAN.replace("name,ra,dec,radius_arcmin", "who,a,d,size"), **given)
+    )
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("radius_arcmin", "size_arcmin", "not clear"),
+        ("radius_arcmin", "radius", "--size-unit"),
+        ("radius_arcmin", "flux", "no sizes"),
+        ("ra,dec", "x,y", "--lon-column"),
+        ("20.25", "120.25", "line 3: dec = 120.25"),
+        ("266.25", "north", "line 2: ra = north"),
+        ("266.25", "266,25", "line 2: 5 fields"),
+    ],
+)
+def test_what_is_ambiguous_is_an_error_that_says_where(tmp_path, old, new, cause):
+    with pytest.raises(sift.InputError, match=cause):
+        read(tmp_path, CLEAN.replace(old, new))
+
+
+def test_repeated_names_are_numbered_and_identifiers_stay_text(tmp_path):
+    catalogue = read(tmp_path, "name,l,b,code\na,1,0,007\na,2,0,8\na #2,3,0,9", radius="1arcmin")
+    assert catalogue.names.tolist() == ["a", "a #3", "a #2"]
+    assert catalogue.others[-1].values.tolist() == ["007", "8", "9"]
+
+
+@pytest.mark.parametrize(
+    ("name", "rows", "radius"),
+    [
+        ("SNRcat20221001-SNR.csv", 383, 87),
+        ("GalacticSNRs_Green2014.csv", 294, 105),
+        ("green2019_VII284_vizier_positions.tsv", 294, 60),
+        ("bufano2024_table3.csv", 178, 60),
+    ],
+)
+def test_real_catalogues_read_with_every_row_where_its_name_says(data, name, rows, radius):
+    catalogue = read_catalogue(
+        data / "survey/catalogues" / name, CatalogueColumns(radius="1arcmin")
+    )
+    assert (len(catalogue.names), catalogue.radius[0]) == (rows, pytest.approx(radius))
+    named = SkyCoord(
+        [float(n[1:6]) for n in catalogue.names],
+        [float(n[6:11]) for n in catalogue.names],
+        unit="deg",
+        frame="galactic",
+    )
+    offset = named.separation(SkyCoord(catalogue.ra, catalogue.dec, unit="deg")).deg
+    # A name is a place somewhere in its remnant, and a few rows of each list are mistaken.
+    assert np.mean(offset < 0.3 + catalogue.radius / 3600) > 0.97
