@@ -128,7 +128,7 @@ PRODUCTS: dict[str, dict[str, Variable]] = {
         "coverage": Variable("source band y x", "float32", "1", "Observed share of the pixel"),
         "compact": Variable("source band y x", "bool", "1", "Compact sources, and users' masks"),
         "status": Variable("source", "str", "1", "ok, or why the source is flagged"),
-        "usable": Variable("source", "bool", "1", "Whether it is resolved, and whole in some band"),
+        "usable": Variable("source", "bool", "1", "Whether it is resolved, and mostly observed"),
         **_SOURCES,
         "radius": Variable("source", "float64", "arcsec", "The source's radius"),
         "pixel_scale": Variable("source", "float64", "arcsec", "The side of a pixel"),

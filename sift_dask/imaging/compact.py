@@ -62,9 +62,7 @@ def find_compact(image: Array, beam: float, radius: float) -> Array:
     flattest = np.arange(len(peaks)), near.argmin(axis=1)
     steep = (near[flattest] > _POINTLIKE * far[flattest] - noise) & (near[flattest] > 0.35 * height)
     found = steep & (height > DETECTION_SIGMAS * noise)
-    found &= ~_of_the_target(
-        values, peaks, found, height * 2 * np.pi * (width / FWHM) ** 2, width, radius
-    )
+    found[found] = ~_of_the_target(values, peaks[found], height[found], noise, width, radius)
 
     y, x = np.indices(image.shape)
     for (row, column), peak in zip(peaks[found], height[found], strict=True):
@@ -80,16 +78,23 @@ def _ring_mean(values: Array, reach: int) -> Array:
 
 
 def _of_the_target(
-    values: Array, peaks: Array, found: Array, flux: Array, width: float, radius: float
+    values: Array, peaks: Array, heights: Array, noise: float, width: float, radius: float
 ) -> Array:
-    """The peaks that are the target's core or, in a small target, its lobes and hot spots."""
+    """Which compact peaks are the target's core or, in a small target, its lobes and hot spots."""
     middle = (np.array(values.shape) - 1) / 2
-    distance = np.linalg.norm(peaks - middle, axis=1)
-    inside, beams = distance <= radius + width / 2, 2 * radius / width
+    distance, beams = np.linalg.norm(peaks - middle, axis=1), 2 * radius / width
+    inside = distance <= radius + width
     if beams < _UNRESOLVED_BEAMS:
         return np.asarray(inside)
+    # Where sources as bright lie all round, those on the target are likely more of the same.
+    crowded = np.sum(heights[~inside] > 0.1 * heights[inside].max(initial=0)) >= 2
+    core = distance <= width
+    if beams > _SMALL_BEAMS or crowded:
+        return np.asarray(core)
+    above_sky = values - np.median(values)
     disc = np.hypot(*(np.indices(values.shape) - middle[:, None, None])) <= radius
-    whole = np.sum(values[disc] - np.median(values))
-    crowded = np.sum(found & ~inside) >= 2
-    dominant = beams < _SMALL_BEAMS and not crowded and flux[found & inside].sum() > 0.15 * whole
-    return np.asarray(inside if dominant else distance <= width)
+    dominant = (
+        heights[inside].sum() * 2 * np.pi * (width / FWHM) ** 2 > 0.15 * above_sky[disc].sum()
+    )
+    on_emission = above_sky[tuple(peaks.T)] - heights > noise
+    return np.asarray(core | (distance <= 1.3 * radius) & on_emission | inside & dominant)

@@ -28,8 +28,8 @@ OK = "ok"
 
 _BATCHES, _MIN_BATCH, _BATCH_VALUES = 160, 4, 2**23
 _RESOLVED_BEAMS = 2
-_COVERED = 0.9
-"""The observed share of a source's disc from which it does not count as cropped."""
+_COVERED = 0.6
+"""The observed share of a source's disc from which it is usable."""
 _EDGE_COVERED = 0.99
 _MASKED = 0.05
 

@@ -229,35 +229,18 @@ def _footprints(tiles: xr.Dataset, cutouts: xr.Dataset | None) -> Figure:
     axes, lon = layout.axes(0), unwrapped(lon)
     lon[:, 1:][np.abs(np.diff(lon)) > 180] = np.nan
     names = list(tiles.attrs["bands"])
-    for name, colour in zip(
-        names, category_colours(len(names) + 1, blank=False)[1::][::-1], strict=True
-    ):
+    for name, colour in zip(names, category_colours(len(names) + 3, blank=False)[3:], strict=True):
         outlines = np.stack([lon, lat], axis=-1)[tiles.band.values == name]
         axes.add_collection(
             LineCollection(list(outlines), colors=colour, linewidths=1.2, label=f" {name}")
         )
     axes.autoscale()
+    axes.set(xlim=axes.get_xlim(), ylim=axes.get_ylim())
     if cutouts is not None:
         x, y = galactic.from_icrs(vectors(cutouts.ra.values, cutouts.dec.values))
         usable = cutouts.usable.values
-        axes.plot(
-            unwrapped(x)[usable],
-            y[usable],
-            ".",
-            color="black",
-            markersize=4,
-            scalex=False,
-            scaley=False,
-        )
-        axes.plot(
-            unwrapped(x)[~usable],
-            y[~usable],
-            "x",
-            color="#d55e00",
-            markersize=4,
-            scalex=False,
-            scaley=False,
-        )
+        axes.plot(unwrapped(x)[usable], y[usable], ".", color="black", markersize=4)
+        axes.plot(unwrapped(x)[~usable], y[~usable], "x", color="#d55e00", markersize=4)
     axes.xaxis.set_major_formatter(lambda value, _: f"{round(value, 6) % 360:g}")
     axes.invert_xaxis()
     axes.set(xlabel="Galactic longitude (deg)", ylabel="Galactic latitude (deg)")
