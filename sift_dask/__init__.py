@@ -14,7 +14,10 @@ if TYPE_CHECKING:
     from sift_dask.workflows.cube import cube
     from sift_dask.workflows.demo import demo
     from sift_dask.workflows.export import export
+    from sift_dask.workflows.fitting import fit
     from sift_dask.workflows.inspection import info, wcs
+    from sift_dask.workflows.population import cluster, population, similar
+    from sift_dask.workflows.recipes import run
     from sift_dask.workflows.report import report
     from sift_dask.workflows.segment import segment
     from sift_dask.workflows.survey import cutouts, mosaic
@@ -23,6 +26,11 @@ _FUNCTIONS = {
     "cube": "workflows.cube:cube",
     "cutouts": "workflows.survey:cutouts",
     "mosaic": "workflows.survey:mosaic",
+    "population": "workflows.population:population",
+    "cluster": "workflows.population:cluster",
+    "similar": "workflows.population:similar",
+    "run": "workflows.recipes:run",
+    "fit": "workflows.fitting:fit",
     "demo": "workflows.demo:demo",
     "export": "workflows.export:export",
     "info": "workflows.inspection:info",
@@ -37,15 +45,20 @@ __all__ = [
     "SiftError",
     "StoreError",
     "__version__",
+    "cluster",
     "cube",
     "cutouts",
     "demo",
     "export",
+    "fit",
     "info",
     "mosaic",
     "open",
+    "population",
     "report",
+    "run",
     "segment",
+    "similar",
     "wcs",
 ]
 

@@ -78,6 +78,7 @@ def test_flags_name_the_columns(tmp_path):
         ("radius_arcmin", "size_arcmin", "not clear"),
         ("radius_arcmin", "radius", "--size-unit"),
         ("radius_arcmin", "flux", "no sizes"),
+        (",2\n", ',"1,200"\n', "both decimal points and commas"),
         ("ra,dec", "x,y", "--lon-column"),
         ("20.25", "120.25", "line 3: dec = 120.25"),
         ("266.25", "north", "line 2: ra = north"),

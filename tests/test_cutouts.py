@@ -213,3 +213,13 @@ def test_one_cutout_from_a_huge_file_takes_little_memory(tmp_path, cards):
             )
         )
     assert peaks[1] - peaks[0] < 200_000
+
+
+def test_a_tile_that_only_an_excluded_source_needs_sets_no_beam(tmp_path):
+    tiles = [
+        write(tmp_path / f"{lon}.fits", np.ones((50, 50)), 2, beam=beam, centre=(lon, 0))
+        for lon, beam in ((30, 6), (31, 60))
+    ]
+    assert cutouts(
+        tmp_path, [("a", 30, 0, 20), ("b", 31, 0, 3600)], tiles, exclude="b"
+    ).beam_major.values == pytest.approx(6)

@@ -4,6 +4,8 @@ import re
 import runpy
 from pathlib import Path
 
+from sift_dask.workflows.recipes import read_recipe
+
 ROOT = Path(__file__).parent.parent
 
 
@@ -16,3 +18,8 @@ def test_every_link_leads_somewhere():
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
         for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
             assert (page.parent / link).exists(), f"{page.name} links to {link}"
+
+
+def test_every_recipe_is_valid():
+    recipes = [read_recipe(path, {}) for path in ROOT.glob("pipelines/*.toml")]
+    assert {"segment", "population"} <= {each.command for each in recipes}

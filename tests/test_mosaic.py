@@ -4,6 +4,7 @@ import gzip
 import shutil
 import subprocess
 
+import astropy.units as u
 import numpy as np
 import pytest
 import radio_beam
@@ -177,21 +178,26 @@ def test_the_common_beam_is_the_largest_and_leaves_that_band_alone(tmp_path):
         st.tuples(st.floats(5, 10), st.floats(0.3, 1), st.floats(-90, 90)), min_size=2, max_size=5
     )
 )
-def test_the_common_beam_encloses_all_and_is_no_larger_than_radio_beams(shapes):
+def test_the_common_beam_encloses_all_and_no_other_shape_is_smaller(shapes):
     beams = [Beam(major, major * ratio, angle) for major, ratio, angle in shapes]
-    common = common_beam(beams)
-    assert excess(
-        common.covariance, np.array([each.covariance for each in beams])
-    ) == pytest.approx(1, abs=1e-8)
-    outlines = np.hstack(
-        [
-            np.linalg.cholesky(each.covariance)
-            @ [np.cos(t := np.arange(90) * np.pi / 45), np.sin(t)]
-            for each in beams
-        ]
+    common, covariances = common_beam(beams), np.array([each.covariance for each in beams])
+    assert excess(common.covariance, covariances) == pytest.approx(1, abs=1e-8)
+    others = [
+        Beam(1, ratio, angle) for ratio in np.linspace(0.3, 1, 15) for angle in range(0, 180, 6)
+    ]
+    assert common.solid_angle <= min(
+        b.solid_angle * excess(b.covariance, covariances) for b in others
+    ) * (1 + 1e-6)
+
+
+def test_the_common_beam_of_two_crossed_beams_is_radio_beams():
+    theirs = radio_beam.Beams([10, 9] * u.arcsec, [5, 6] * u.arcsec, [20, 75] * u.deg).common_beam()
+    expected = (
+        theirs.major.to_value("arcsec"),
+        theirs.minor.to_value("arcsec"),
+        theirs.pa.to_value("deg") % 180,
     )
-    radii = radio_beam.commonbeam.getMinVolEllipse(outlines.T, tolerance=1e-3)[1]
-    assert np.sqrt(np.linalg.det(common.covariance)) <= np.prod(radii) * 1.02
+    assert common_beam([Beam(10, 5, 20), Beam(9, 6, 75)]) == pytest.approx(expected, rel=1e-4)
 
 
 @pytest.mark.parametrize("cards", [{}, {"CROTA2": 40.0}, {"CDELT1": 1 / 3600}])
@@ -530,10 +536,15 @@ def test_real_files_that_lack_something_name_the_remedy(data, tmp_path, names, r
         mosaic(
             tmp_path,
             {str(i): data / "survey" / name for i, name in enumerate(names)},
-            like=data / "survey" / names[0] if len(names) > 1 else None,
+            pixel="1deg",
         )
 
 
 def test_a_typo_in_the_pixel_is_refused(tmp_path):
     with pytest.raises(sift.InputError, match="past the limit"):
         mosaic(tmp_path, write(tmp_path / "a.fits", noise((500, 500)), 3), pixel="0.003arcsec")
+
+
+def test_two_wavebands_in_one_glob_are_refused(data, tmp_path):
+    with pytest.raises(sift.InputError, match="differ in survey"):
+        mosaic(tmp_path, str(data / "survey/infrared/allwise_m31_w*.fits"))

@@ -8,16 +8,19 @@ from cyclopts import App, Parameter
 import sift_dask as sift
 from sift_dask.cli.flags import flags_of
 from sift_dask.workflows.options import (
+    ClusterOptions,
     CubeOptions,
     CutoutOptions,
+    FitOptions,
     MosaicOptions,
+    PopulationOptions,
     RunOptions,
     SegmentOptions,
 )
 
 app = App(
     name="sift",
-    help="Data cubes for astronomers: X-ray segmentation, survey cutouts and mosaics.",
+    help="Data cubes for astronomers: segment X-ray spectra, and cluster survey sources.",
     version=sift.__version__,
     default_parameter=Parameter(negative=()),
     result_action="return_value",
@@ -27,6 +30,8 @@ app = App(
 Store = Annotated[str, Parameter(name=["--store", "-o"], help="The Zarr store to write.")]
 Inputs = Annotated[list[str], Parameter(help="Event lists or cubes.", json_list=False)]
 Catalog = Annotated[str, Parameter(help="The sources: CSV, TSV, ECSV, FITS or VOTable.")]
+Spectrum = Annotated[str, Parameter(help="A PHA file of total counts.")]
+Vectors = Annotated[str, Parameter(help="One row a source: .npy, Parquet or Zarr.")]
 
 
 @app.command
@@ -44,6 +49,13 @@ def cube(inputs: Inputs, /, *, store: Store, **options: Any) -> None:
 
 
 @app.command
+@flags_of(FitOptions)
+def fit(spectrum: Spectrum, /, *, store: Store, **options: Any) -> None:
+    """Fit the emission lines of an OGIP spectrum."""
+    _summarise("fit", sift.fit(spectrum, store, **options), store, options)
+
+
+@app.command
 @flags_of(CutoutOptions)
 def cutouts(catalog: Catalog, /, *, store: Store, **options: Any) -> None:
     """Cut a catalogue's sources out of survey tiles, on one beam and grid."""
@@ -55,6 +67,40 @@ def cutouts(catalog: Catalog, /, *, store: Store, **options: Any) -> None:
 def mosaic(*, store: Store, **options: Any) -> None:
     """Join survey tiles, or cubes, on one beam and grid."""
     _summarise("mosaic", sift.mosaic(store, **options), store, options)
+
+
+@app.command
+@flags_of(PopulationOptions)
+def population(catalog: Catalog, /, *, store: Store, **options: Any) -> None:
+    """Find which sources of a catalogue look alike, and write an explorer."""
+    _summarise("population", sift.population(catalog, store, **options), store, options)
+
+
+@app.command
+@flags_of(ClusterOptions)
+def cluster(vectors: Vectors, /, *, store: Store, **options: Any) -> None:
+    """Cluster any embeddings, with a test against one smooth population."""
+    _summarise("cluster", sift.cluster(vectors, store, **options), store, options)
+
+
+@app.command
+def similar(store: str, source: str, /, *, count: int = 10) -> None:
+    """List the sources most like a named one, with their distance and cluster."""
+    found = sift.similar(store, source, count)
+    for name, distance, label in zip(
+        found.source.values, found.distance.values, found.label.values, strict=True
+    ):
+        print(f"{name}\t{distance:.3f}\t{label}")
+
+
+@app.command
+@flags_of(RunOptions)
+def run(recipe: Path, /, **options: Any) -> None:
+    """Run any command from a TOML file."""
+    from sift_dask.workflows.recipes import read_recipe
+
+    read = read_recipe(recipe, options)
+    _summarise(read.command, read.run(), read.keywords["store"], read.keywords)
 
 
 @app.command
@@ -70,9 +116,9 @@ def export(store: str, product: str, file: str, /, *, overwrite: bool = False) -
     Parameters
     ----------
     product
-        PRODUCT, PRODUCT/VARIABLE or figures/NAME.
+        PRODUCT, PRODUCT/VARIABLE, spectra/CATEGORY or figures/NAME.
     file
-        Ending in .fits, .csv or .ecsv; for a figure, in .png, .pdf or .svg.
+        Ending in .fits, .csv, .ecsv, .tex, .reg or .pha; for a figure, in .png, .pdf or .svg.
     overwrite
         Replace the file if it exists.
     """
@@ -96,22 +142,23 @@ def report(store: str, /, *, figures: str | None = None, overwrite: bool = False
 @app.command
 @flags_of(RunOptions)
 def demo(
-    workflow: Literal["segment"] = "segment",
+    workflow: Literal["segment", "population"] | None = None,
     /,
     *,
     folder: Annotated[str, Parameter(name=["--folder", "-o"])] = "sift-demo",
     **options: Any,
 ) -> None:
-    """Segment the Chandra observation of MSH 15-52 that ships with the package.
+    """Segment a real remnant, and cluster a simulated survey; or the one that is named.
 
     Parameters
     ----------
     folder
         Where the store and the report go.
     """
-    _summarise(
-        workflow, sift.demo(folder, **options), str(Path(folder) / f"{workflow}.zarr"), options
-    )
+    for name in [workflow] if workflow else ["segment", "population"]:
+        _summarise(
+            name, sift.demo(name, folder, **options), str(Path(folder) / f"{name}.zarr"), options
+        )
 
 
 def _summarise(command: str, run: Any, store: str, options: dict[str, Any]) -> None:

@@ -11,7 +11,10 @@ from sift_dask.workflows.report import report_path
 _EXPORTS = {
     "cube": "cube cube.fits",
     "segment": "segments/label labels.fits",
+    "fit": "lines lines.csv",
     "cutouts": "cutouts sources.csv",
+    "population": "clusters clusters.csv",
+    "cluster": "clusters clusters.csv",
     "mosaic": "mosaic/intensity mosaic.fits",
 }
 
@@ -35,10 +38,17 @@ def _findings(command: str, run: xr.DataTree) -> Iterator[str]:
     if command == "segment":
         yield summary.segment_summary(run)
         yield from summary.segment_remarks(run)
-        yield "No lines are fitted: that needs responses (ARF and RMF)."
-    if command == "cutouts":
+        if "lines" not in run.children:
+            yield "No lines are fitted: that needs responses. Give --arf and --rmf."
+    for name in ("lines", "region_lines") if command in ("segment", "fit") else ():
+        yield from summary.line_findings(run, name) if name in run.children else ()
+    if command in ("cutouts", "population"):
         yield summary.cutouts_summary(run["cutouts"].to_dataset())
     if command == "mosaic":
         yield summary.mosaic_summary(run["mosaic"].to_dataset())
-    if command in ("cutouts", "mosaic"):
+    if command in ("cutouts", "mosaic", "population"):
         yield from summary.survey_remarks(run)
+    if command in ("population", "cluster"):
+        yield from run["embedding"].attrs.get("remarks", [])
+        yield summary.clusters_summary(run["clusters"].to_dataset())
+        yield summary.verdict(run["clusters"].to_dataset())

@@ -1,4 +1,4 @@
-"""Settings of the categories."""
+"""Settings of the categories and the clusters."""
 
 from pydantic import Field
 
@@ -11,3 +11,9 @@ class CategorySettings(Settings):
     neighbours: bool = True
     """Let adjacent pixels inform one another. Without it, each is judged by its own spectrum
     alone, as it always is in the paper's method."""
+
+
+class ClusterSettings(Settings):
+    experiment: str | None = None
+    """The row of the sweep that gives the labels, such as B3. Changing it fits nothing again. By
+    default `all seeds`, or C3 (8 dimensions, eps 0.4) in the paper's method."""

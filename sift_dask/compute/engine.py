@@ -1,11 +1,14 @@
 """Run Dask graphs, the same ones on threads and on `distributed`."""
 
+import operator
 import sys
+import threading
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import dask
@@ -49,15 +52,19 @@ class Engine(ABC):
         name = f"{label.replace(' ', '_')}-{uuid.uuid4().hex}"
         shared = DataNode(f"function-{name}", function)
         tasks = [
-            Task((name, i), _apply, shared.ref(), DataNode(None, item))
+            Task((name, i), operator.call, shared.ref(), DataNode(None, item))
             for i, item in enumerate(items)
         ]
         graph = {node.key: node for node in [shared, *tasks]}
         return self.run(graph, [task.key for task in tasks], label)
 
-    @abstractmethod
     def call(self, function: Callable[[Update], R], label: str) -> R:
         """Run one long task, such as training, that reports its own progress."""
+        return self.call_each([function], label)[0]
+
+    @abstractmethod
+    def call_each(self, functions: Sequence[Callable[[Update], R]], label: str) -> list[R]:
+        """Run several, side by side."""
 
     @abstractmethod
     def get(self, graph: Any, keys: Any, **options: Any) -> Any:
@@ -67,10 +74,6 @@ class Engine(ABC):
     def _run(self, graph: Graph, keys: list[Any], update: Update) -> list[Any]: ...
 
 
-def _apply(function: Callable[[T], R], item: T) -> R:
-    return function(item)
-
-
 class _Threads(Engine):
     name = "threads"
 
@@ -78,10 +81,24 @@ class _Threads(Engine):
         super().__init__(reporter)
         self._pool = pool
 
-    def call(self, function: Callable[[Update], R], label: str) -> R:
-        # The main thread is the only one that Ctrl-C reaches.
+    def call_each(self, functions: Sequence[Callable[[Update], R]], label: str) -> list[R]:
+        shares, stopping = [0.0] * len(functions), threading.Event()
         with self.reporter.bar(label) as update:
-            return function(update)
+
+            def report(index: int, done: int, total: int) -> None:
+                # Ctrl-C reaches only the main thread. The others learn of it here.
+                if stopping.is_set():
+                    raise KeyboardInterrupt
+                shares[index] = done / total
+                update(round(1e6 * sum(shares)), 10**6 * len(shares))
+
+            futures = [
+                self._pool.submit(each, partial(report, i)) for i, each in enumerate(functions)
+            ]
+            try:
+                return [future.result() for future in futures]
+            finally:
+                stopping.set()
 
     def get(self, graph: Any, keys: Any, **options: Any) -> Any:
         return dask.threaded.get(graph, keys, pool=self._pool, **options)
@@ -102,8 +119,8 @@ class _Distributed(Engine):
         self._client = client
         self.name = name
 
-    def call(self, function: Callable[[Update], R], label: str) -> R:
-        return self.map(function, [_ignore_progress], label)[0]
+    def call_each(self, functions: Sequence[Callable[[Update], R]], label: str) -> list[R]:
+        return self.map(operator.methodcaller("__call__", _ignore_progress), functions, label)
 
     def get(self, graph: Any, keys: Any, **options: Any) -> Any:
         return self._client.get(graph, keys, **options)

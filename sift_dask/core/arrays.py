@@ -13,6 +13,8 @@ from numpy.typing import DTypeLike, NDArray
 
 Array = NDArray[Any]
 Window = tuple[slice, ...]
+Outputs = Mapping[str, tuple[tuple[int, ...], DTypeLike]]
+"""For each array that a task makes: any dimensions beyond the chunked ones, and its type."""
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -58,7 +60,7 @@ def from_windows(
     graph: dict[Any, Any] = {reader.key: reader}
     for index, window in windows(shape, chunks):
         key = (name, *index)
-        graph[key] = Task(key, _read_block, reader.ref(), window)
+        graph[key] = Task(key, operator.call, reader.ref(), window)
     blocks = da.core.normalize_chunks(tuple(chunks), tuple(shape))
     return da.Array(graph, name, blocks, meta=np.empty((0,) * len(shape), dtype))
 
@@ -67,25 +69,38 @@ def several_from_windows(
     read: Callable[[Window], dict[str, Array]],
     shape: Sequence[int],
     chunks: Sequence[int],
-    outputs: Mapping[str, tuple[tuple[int, ...], DTypeLike]],
+    outputs: Outputs,
 ) -> dict[str, da.Array]:
-    """As `from_windows`, for arrays that one task makes together.
-
-    `outputs` gives each one's type, and any further dimensions that it has, which are not chunked.
-    """
+    """As `from_windows`, for arrays that one task makes together."""
     together = from_windows(read, shape, chunks, object)  # type: ignore[arg-type]
+    return _unpacked(dict(together.dask), together.name, together.chunks, outputs)
+
+
+def several_from_blocks(
+    function: Callable[..., dict[str, Array]], arrays: Sequence[da.Array], outputs: Outputs
+) -> dict[str, da.Array]:
+    """Apply `function` to the same rows of each array, a chunk of the first at a time."""
+    rows, name = arrays[0].chunks[0], f"rows-{uuid.uuid4().hex}"
+    arrays = [each.rechunk((rows, *each.shape[1:])) for each in arrays]
+    shared = DataNode(f"function-{name}", function)
+    graph: dict[Any, Any] = {key: task for each in arrays for key, task in each.dask.items()}
+    for i in range(len(rows)):
+        blocks = (TaskRef((each.name, i, *[0] * (each.ndim - 1))) for each in arrays)
+        graph[name, i] = Task((name, i), operator.call, shared.ref(), *blocks)
+    return _unpacked(graph | {shared.key: shared}, name, (rows,), outputs)
+
+
+def _unpacked(
+    graph: dict[Any, Any], source: str, chunks: tuple[tuple[int, ...], ...], outputs: Outputs
+) -> dict[str, da.Array]:
     arrays = {}
     for output, (further, dtype) in outputs.items():
-        name, graph = f"{output}-{together.name}", dict(together.dask)
-        for index, _ in windows(shape, chunks):
+        name, own = f"{output}-{source}", dict(graph)
+        for index in np.ndindex(*map(len, chunks)):
             key = (name, *index, *[0] * len(further))
-            graph[key] = Task(
-                key, operator.getitem, TaskRef((together.name, *index)), DataNode(None, output)
+            own[key] = Task(
+                key, operator.getitem, TaskRef((source, *index)), DataNode(None, output)
             )
-        blocks = (*together.chunks, *((size,) for size in further))
-        arrays[output] = da.Array(graph, name, blocks, meta=np.empty((0,) * len(blocks), dtype))
+        blocks = (*chunks, *((size,) for size in further))
+        arrays[output] = da.Array(own, name, blocks, meta=np.empty((0,) * len(blocks), dtype))
     return arrays
-
-
-def _read_block(read: Callable[[Window], Array], window: Window) -> Array:
-    return read(window)

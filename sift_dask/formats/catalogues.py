@@ -16,12 +16,12 @@ from sift_dask.formats.columns import NAMES, SIZES, Label, angle_name, find_posi
 from sift_dask.formats.settings import CatalogueColumns
 from sift_dask.formats.tables import Rows, TableColumn, plain_number, read_table
 
-_BLANKS = {"", "-", "--", "---", "?", "nan", "na", "n/a", "null", "none", "#n/a"}
-_DEGREES = {"deg": 1.0, "hour": 15.0, "rad": 180 / np.pi}
+_BLANKS = {"", "-", "--", "---", "?", "nan", "na", "n/a", "null", "none", "#n/a", "-999", "-9999"}
+_DEGREES = {"hour": 15.0, "rad": 180 / np.pi} | {unit: size / 3600 for unit, size in ARCSEC.items()}
 _SEXAGESIMAL = re.compile(
     r"([-+]?)\s*(\d+)\s*([hd°:\s])\s*(\d+(?:\.\d*)?)(?:[m'′:\s]\s*(\d+(?:\.\d*)?)?\s*(?:s|\"|''|″)?)?"
 )
-_SIZE = re.compile(r"[~≈]?\s*([\d.]+(?:e[-+]?\d+)?)\s*([^\d\sx×?]*)\s*\??")
+_SIZE = re.compile(r"[~≈<>]?\s*([\d.]+(?:e[-+]?\d+)?)\s*([^\d\sx×?]*)\s*\??")
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,12 @@ def read_catalogue(path: Path, given: CatalogueColumns) -> Catalogue:
     ra, dec = reader.position(frame, lon, lat)
     names, named = reader.names()
     radius = reader.radii()
-    others = [_typed(each) for i, each in enumerate(rows.columns) if each.name and i != named]
+    same = [
+        i for i in (lon, lat) if frame == "icrs" and rows.columns[i].name.lower() in ("ra", "dec")
+    ]
+    others = [
+        _typed(each) for i, each in enumerate(rows.columns) if each.name and i not in (named, *same)
+    ]
     return Catalogue(names, ra, dec, radius, others, reader.remarks)
 
 
@@ -67,6 +72,10 @@ def _positions(names: list[str], given: CatalogueColumns) -> tuple[str, int, int
     lon, lat = _place(names, given.lon_column), _place(names, given.lat_column)
     if lon is None or lat is None:
         return None
+    if Label.of(names[lon]).word == "rah" and _place(names, "RAm") is not None:
+        raise InputError(
+            f"{names[lon]} is only the hours of a position. Join its parts in one column"
+        )
     recognised = find_positions([Label.of(names[lon]), Label.of(names[lat])])
     frame = given.catalog_frame or (recognised and recognised[0])
     if not frame:
@@ -78,11 +87,13 @@ def _positions(names: list[str], given: CatalogueColumns) -> tuple[str, int, int
 
 def _place(names: list[str], wanted: str) -> int | None:
     """A column by its name; failing that in any case, and without its unit."""
-    spellings: list[Callable[[str], str]] = [str, str.lower, lambda name: Label.of(name).word]
-    matches = (
-        i for spell in spellings for i, name in enumerate(names) if spell(name) == spell(wanted)
+    plain = wanted.lower()
+    tests = (
+        (names, wanted),
+        ([n.lower() for n in names], plain),
+        ([Label.of(n).word for n in names], plain.replace("_", "")),
     )
-    return next(matches, None)
+    return next((spelled.index(word) for spelled, word in tests if word in spelled), None)
 
 
 class _Reader:
@@ -90,13 +101,15 @@ class _Reader:
         self._path, self._rows, self._given = path, rows, given
         self._names = [each.name for each in rows.columns]
         self._labels = [Label.of(each.name, each.unit) for each in rows.columns]
-        self.remarks: list[str] = []
+        self.remarks = [f"{rows.commented} rows start with #, and were taken for comments"] * bool(
+            rows.commented
+        )
 
     def position(self, frame: str, lon: int, lat: int) -> tuple[Array, Array]:
         longitude = self._parse(
-            lon, lambda text, unit: _degrees(text, unit, hours=frame != "galactic"), 360
+            lon, lambda text, unit: parse_degrees(text, unit, hours=frame != "galactic"), 360
         )
-        latitude = self._parse(lat, lambda text, unit: _degrees(text, unit, hours=False), 90)
+        latitude = self._parse(lat, lambda text, unit: parse_degrees(text, unit, hours=False), 90)
         placed = np.isfinite(longitude + latitude)
         longitude, latitude = np.where(placed, [longitude % 360, latitude], np.nan)
         return (
@@ -196,6 +209,11 @@ class _Reader:
 
     def _parse(self, column: int, parse: Callable[[str, str], float], limit: float) -> Array:
         unit, values = self._labels[column].unit, []
+        if _mixes_marks(self._rows.columns[column].values):
+            raise InputError(
+                f"{self._path}: {self._names[column]} has both decimal points and commas. Write "
+                "one kind, without thousands separators"
+            )
         for place, cell in zip(
             self._rows.places, self._rows.columns[column].values.tolist(), strict=True
         ):
@@ -213,15 +231,18 @@ class _Reader:
         return np.array(values)
 
 
-def _degrees(text: str, unit: str, *, hours: bool) -> float:
+def parse_degrees(text: str, unit: str, *, hours: bool) -> float:
+    """A number or a sexagesimal angle in lower case. With `hours`, 1:00:00 is 15 degrees."""
     try:
         return float(text.removesuffix("°").removesuffix("d")) * _DEGREES.get(unit, 1)
     except ValueError:
-        match = _SEXAGESIMAL.fullmatch(text)
+        match = _SEXAGESIMAL.fullmatch(re.sub(r'[s"](?=\.)', "", text))
     if match is None or max(float(match[4]), float(match[5] or 0)) > 60:
         raise ValueError("is no angle. Write degrees, or sexagesimal such as 17:45:44")
     value = int(match[2]) + float(match[4]) / 60 + float(match[5] or 0) / 3600
     in_hours = match[3] == "h" or (hours and match[3] not in "d°")
+    if in_hours and match[3] != "h" and unit == "deg":
+        raise ValueError("is sexagesimal, which means hours, in a column of degrees. Mend one")
     return value * (-1 if match[1] == "-" else 1) * (15 if in_hours else 1)
 
 
@@ -245,9 +266,15 @@ def _arcsec(text: str, unit: str) -> float:
     )
 
 
+def _mixes_marks(cells: Array) -> bool:
+    return cells.dtype.kind == "U" and all(
+        np.any(np.strings.find(cells, mark) >= 0) for mark in ".,"
+    )
+
+
 def _typed(column: TableColumn) -> TableColumn:
     """Text as numbers, where all of it is. Leading zeros and long integers mark identifiers."""
-    if column.values.dtype.kind != "U":
+    if column.values.dtype.kind != "U" or _mixes_marks(column.values):
         return column
     cells = [plain_number(cell) for cell in column.values.tolist()]
     if any(re.fullmatch(r"0\d+|\d{16,}|.*_.*", cell) for cell in cells) or not any(cells):

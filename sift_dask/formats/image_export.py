@@ -118,6 +118,7 @@ def _header(
             f"BAND{n}": f"{name} ({unit})"
             for n, (name, unit) in enumerate(zip(names, units, strict=True), 1)
         }
+        cards["BUNIT"] = "arbitrary" not in units and cards["BUNIT"]
         header.update(_one_beam(dataset) or {})
     header.update(dataset.attrs.get("cards", {}))
     header.update(

@@ -29,7 +29,8 @@ class ExposureMap:
 def read_grid(file: FitsFile) -> Grid:
     """The sky grid of the first image or cube in a file, or of a header saved as text."""
     if file.name.suffix.lower() in (".hdr", ".head", ".txt"):
-        header = fits.Header.fromtextfile(file.path)
+        text = file.path.read_text()
+        header = fits.Header.fromstring(text, sep="\n" if "\n" in text.strip() else "")
         if not (header.get("NAXIS1") and header.get("NAXIS2")):
             raise InputError(f"{file.name} gives no size. Add NAXIS1 and NAXIS2")
         return celestial_grid(file, header_wcs(file, header), (header["NAXIS2"], header["NAXIS1"]))[

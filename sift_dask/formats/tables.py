@@ -40,6 +40,8 @@ class Rows(NamedTuple):
     columns: list[TableColumn]
     places: Sequence[str]
     """For each row, where a user finds it: "line 12"."""
+    commented: int = 0
+    """Lines that would be rows, but start with #."""
 
 
 def read_table(path: Path, header_of: Callable[[list[str]], Sequence[int] | None]) -> Rows | None:
@@ -55,10 +57,7 @@ def read_table(path: Path, header_of: Callable[[list[str]], Sequence[int] | None
     kind = next((kind for mark, kind in _SIGNATURES.items() if start.startswith(mark)), None)
     if kind is not None:
         return _read_typed(path, kind)
-    try:
-        lines = path.read_text(encoding="utf-8-sig").split("\n")
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as CSV (UTF-8)") from None
+    lines = read_text(path).split("\n")
     found = list(_headers(lines, header_of))
     if not found:
         return None
@@ -67,6 +66,13 @@ def read_table(path: Path, header_of: Callable[[list[str]], Sequence[int] | None
         (h for h in found if not _is_comment(lines[h[0]])), found[-1]
     )
     return _read_text(path, lines, number, separator, names, needed)
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it in that encoding") from None
 
 
 def plain_number(text: str) -> str:
@@ -81,6 +87,8 @@ def _read_typed(path: Path, kind: str) -> Rows:
             warnings.simplefilter("ignore")
             options = {"use_names_over_ids": True} if kind == "votable" else {}
             table = Table.read(path, format=kind, **options)
+            for name in _dated_1950(path) if kind == "votable" else ():
+                table.rename_column(name, f"{name} (B1950)")
     except Exception as error:  # astropy's readers share no base class of errors
         raise InputError(f"{path} cannot be read as a table ({error}). Check the file") from None
     for name in [name for name in table.colnames if hasattr(table[name], "icrs")]:
@@ -102,6 +110,23 @@ def _read_typed(path: Path, kind: str) -> Rows:
                 values = np.where(blank, "", np.strings.strip(text))
             columns.append(TableColumn(name, str(getattr(table[name], "unit", None) or ""), values))
     return Rows(columns, [f"row {i + 1}" for i in range(len(table))])
+
+
+def _dated_1950(path: Path) -> list[str]:
+    """The columns of a VOTable whose frame is FK4."""
+    from astropy.io import votable
+
+    document = votable.parse(path)
+    systems = {each.ID: each.system for each in document.iter_coosys()}
+    default = next(iter(systems.values())) if len(systems) == 1 else None
+    fields = document.get_first_table().fields
+    return [
+        f.name
+        for f in fields
+        if systems.get(f.ref, default) == "eq_FK4"
+        and re.match("_?(ra|de)", f.name.lower())
+        and "2000" not in f.name
+    ]
 
 
 def _is_comment(line: str) -> bool:
@@ -142,7 +167,7 @@ def _read_text(
         records = list(_records(body, separator, csv.QUOTE_NONE))
     # Rules of dashes, and a header that is repeated, are no rows.
     records = [
-        (n, cells) for n, cells in records if "".join(cells).strip("-=+ ") and cells != names
+        (n, cells) for n, cells in records if "".join(cells).strip("-=+` ") and cells != names
     ]
     for number, cells in records:
         if any(cells[len(names) :]) or (separator == " " and len(cells) != len(names)):
@@ -159,7 +184,11 @@ def _read_text(
         TableColumn(name, unit, np.array([row[i] for row in rows], str))
         for i, (name, unit) in enumerate(zip(names, units, strict=True))
     ]
-    return Rows(columns, [f"line {header + number + 1}" for number, _ in records])
+    commented = sum(
+        _is_comment(line) and line.count(separator) == len(names) - 1
+        for line in lines[header + 1 :]
+    )
+    return Rows(columns, [f"line {header + number + 1}" for number, _ in records], commented)
 
 
 def _records(lines: list[str], separator: str, quoting: Any) -> Iterator[tuple[int, list[str]]]:
@@ -171,4 +200,4 @@ def _records(lines: list[str], separator: str, quoting: Any) -> Iterator[tuple[i
         strict=True,
     )
     for cells in reader:
-        yield reader.line_num, [cell.strip() for cell in cells]
+        yield reader.line_num, [cell.replace("\u00a0", " ").strip() for cell in cells]

@@ -36,18 +36,24 @@ class TileHeader:
     """None for an image."""
     spectral_cards: dict[str, Any]
     preset: Preset | None
+    identity: dict[str, Any]
+    """What is measured, as far as the header tells. All tiles of a band must agree on it."""
     broadband: bool
     """Whether it is the first plane of an SMGPS cube, whose others are no channels."""
 
 
-def describe_tile(path: Path, scratch: Path) -> TileHeader | None:
-    """None for a map of coverage or uncertainty."""
+def describe_tile(path: Path, scratch: Path, *, mask: bool = False) -> TileHeader | None:
+    """None for a map of coverage or uncertainty, unless it is wanted as a `mask`."""
     file = FitsFile.prepare(path, scratch)
     try:
         with file.open() as hdus:
             index = _main_image(file, hdus)
             header = inherited_header(hdus, index)
-            return None if is_sibling(path, header) else _describe(file, hdus, index, header)
+            return (
+                None
+                if not mask and is_sibling(path, header)
+                else _describe(file, hdus, index, header)
+            )
     finally:
         if file.path != path.resolve():
             file.path.unlink(missing_ok=True)
@@ -62,15 +68,21 @@ def _main_image(file: FitsFile, hdus: fits.HDUList) -> int:
             f"{file.name} holds no image, only headers or tables. Leave it out of --band"
         )
     named = [i for i in images if hdus[i].name in _MAIN_NAMES]
-    if len(named) > 1:
+    places = {
+        tuple(hdus[i].header.get(key) for key in ("CRVAL1", "CRVAL2", "CRPIX1", "CRPIX2"))
+        for i in images
+        if "CRVAL1" in hdus[i].header
+    }
+    if len(named) > 1 or (not named and len(places) > 1):
         raise InputError(
-            f"{file.name} holds {len(named)} science images. Save each as a file of its own"
+            f"{file.name} holds several science images. Save each as a file of its own"
         )
     return (named or images)[0]
 
 
 def _describe(file: FitsFile, hdus: fits.HDUList, index: int, header: dict[str, Any]) -> TileHeader:
-    pixels, wcs = Pixels.of(file, hdus, index), header_wcs(file, hdus[index].header)
+    placed = hdus[index if "CTYPE1" in hdus[index].header else 0].header
+    pixels, wcs = Pixels.of(file, hdus, index), header_wcs(file, placed)
     grid, (x, y) = celestial_grid(file, wcs, pixels.shape)
     sizes = pixels.shape[::-1]
     kinds = {i: str(header.get(f"CTYPE{i + 1}", "")).strip().upper() for i in range(len(sizes))}
@@ -89,6 +101,13 @@ def _describe(file: FitsFile, hdus: fits.HDUList, index: int, header: dict[str, 
             f"{file.name} has {count} planes but {len(beams)} rows of BEAMS. Mend the table"
         )
     rest = {"RESTFRQ": wcs.wcs.restfrq, "RESTWAV": wcs.wcs.restwav, "SPECSYS": wcs.wcs.specsys}
+    preset, stokes = find_preset(header), wcs.sub(["stokes"])
+    identity = {
+        "survey": preset and preset.name,
+        "Stokes parameter": stokes.naxis and round(float(stokes.wcs_pix2world([0], 0)[0][0])),
+        "rest frequency": spectral and float(f"{wcs.wcs.restfrq:.6g}"),
+        "velocity frame": spectral and wcs.wcs.specsys,
+    }
     return TileHeader(
         path=file.name.resolve(),
         planes=Planes.of(pixels, spectral[0] if spectral else None, y, x),
@@ -97,10 +116,25 @@ def _describe(file: FitsFile, hdus: fits.HDUList, index: int, header: dict[str, 
         beams=beams,
         frequencies=_frequencies(wcs, header, count),
         axis=axis,
-        spectral_cards={key: value for key, value in rest.items() if value},
-        preset=find_preset(header),
+        spectral_cards={key: value for key, value in rest.items() if value}
+        | (_axis_cards(wcs, spectral[0]) if spectral else {}),
+        preset=preset,
+        identity={key: value for key, value in identity.items() if value},
         broadband=broadband,
     )
+
+
+def _axis_cards(wcs: WCS, axis: int) -> dict[str, Any]:
+    """A spectral axis as the third of an export. It need not be linear."""
+    if axis != wcs.wcs.spec:
+        return {}
+    own = wcs.sub([axis + 1]).to_header()
+    cards = {
+        f"{key}3": own[f"{key}1"]
+        for key in ("CTYPE", "CUNIT", "CRVAL", "CRPIX")
+        if f"{key}1" in own
+    }
+    return cards | {"CDELT3": own["CDELT1"] * own.get("PC1_1", 1)}
 
 
 def _frequencies(wcs: WCS, header: dict[str, Any], count: int) -> list[float]:

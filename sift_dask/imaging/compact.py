@@ -14,9 +14,11 @@ _MIN_WIDTH = 1.4
 """Pixels: even a point spreads this wide, when it falls between pixels."""
 _NEAR, _FAR = 0.8, 1.6
 """In beam widths: a point has fallen to 17% at the first, and is gone at the second."""
-_QUARTILE_SIGMAS = 0.3186 * 1.25**0.5
+_QUARTILE_SIGMAS = 0.3186
 _POINTLIKE = 0.62
 _UNRESOLVED_BEAMS, _SMALL_BEAMS = 8, 40
+_BLANK_SPREAD = 3.5
+"""Sigmas between the 10th and 60th percentiles. Pure noise has 1.5."""
 _ANGLES = np.arange(16) * np.pi / 8
 _RING = np.array([np.sin(_ANGLES), np.cos(_ANGLES)])
 
@@ -41,8 +43,7 @@ def find_compact(image: Array, beam: float, radius: float) -> Array:
         else image
     )
     raised = values - _ring_mean(values, round(_FAR * width))
-    # From the quietest quarter, since the target can fill half of the image.
-    noise = max(np.quantile(np.abs(raised[valid]), 0.25) / _QUARTILE_SIGMAS, 1e-4 * np.ptp(values))
+    noise = _noise(values, raised[valid], valid, width)
     highest = values == ndimage.maximum_filter(values, 2 * round(width / 2) + 1)
     peaks = np.argwhere(valid & highest & (raised > (DETECTION_SIGMAS - 1) * noise))
     if not len(peaks):
@@ -71,6 +72,19 @@ def find_compact(image: Array, beam: float, radius: float) -> Array:
     return np.asarray(mask & valid)
 
 
+def _noise(values: Array, raised: Array, valid: Array, width: float) -> float:
+    """From the quietest quarter of two high-pass images: the target can fill most of either."""
+    lag = round(width)
+    curved = values[2 * lag :] - 2 * values[lag:-lag] + values[: -2 * lag]
+    curved = curved[:, 2 * lag :] - 2 * curved[:, lag:-lag] + curved[:, : -2 * lag]
+    # Noise that is as smooth as the beam passes those filters with gains of 1.1 and 4.
+    filtered = raised / 1.1, curved[valid[lag:-lag, lag:-lag]] / 4
+    sigma = (
+        min(np.quantile(np.abs(each), 0.25) for each in filtered if each.size) / _QUARTILE_SIGMAS
+    )
+    return float(max(sigma, 1e-4 * np.ptp(values)))
+
+
 def _ring_mean(values: Array, reach: int) -> Array:
     padded, (height, width) = np.pad(values, reach, mode="reflect"), values.shape
     offsets = ((0, reach), (2 * reach, reach), (reach, 0), (reach, 2 * reach))
@@ -89,10 +103,13 @@ def _of_the_target(
     # Where sources as bright lie all round, those on the target are likely more of the same.
     crowded = np.sum(heights[~inside] > 0.1 * heights[inside].max(initial=0)) >= 2
     core = distance <= width
-    if beams > _SMALL_BEAMS or crowded:
+    disc = np.hypot(*(np.indices(values.shape) - middle[:, None, None])) <= radius
+    # Lobes and jets leave most of their disc blank; shells and diffuse emission fill it.
+    low, middling, high = np.quantile(values[disc], [0.1, 0.6, 0.98])
+    filled = middling - low > max(_BLANK_SPREAD * noise, 0.25 * (high - low))
+    if beams > _SMALL_BEAMS or crowded or filled:
         return np.asarray(core)
     above_sky = values - np.median(values)
-    disc = np.hypot(*(np.indices(values.shape) - middle[:, None, None])) <= radius
     dominant = (
         heights[inside].sum() * 2 * np.pi * (width / FWHM) ** 2 > 0.15 * above_sky[disc].sum()
     )

@@ -1,26 +1,25 @@
 """The lazy `cutouts` product: every row of a catalogue, in every band, on one grid."""
 
 import math
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import xarray as xr
 from astropy.wcs import WCS
+from scipy.spatial import KDTree
 
 from sift_dask.core.arrays import Array, Window, several_from_windows
 from sift_dask.core.beam import ARCSEC, Beam
 from sift_dask.core.errors import InputError
-from sift_dask.core.products import PRODUCTS, cutout_wcs
+from sift_dask.core.products import cutout_wcs, user_columns
 from sift_dask.core.sky import Projection, named_frame, vectors
 from sift_dask.formats.catalogues import Catalogue
 from sift_dask.imaging.beams import band_coords
 from sift_dask.imaging.compact import find_compact
 from sift_dask.imaging.render import Target, render
 from sift_dask.imaging.settings import CutoutSettings
-from sift_dask.imaging.tile import Band
+from sift_dask.imaging.tile import Band, Tile
 
 MAX_SIDE_DEGREES = 30
 MAX_VALUES = 5 * 10**10
@@ -31,7 +30,8 @@ _RESOLVED_BEAMS = 2
 _COVERED = 0.6
 """The observed share of a source's disc from which it is usable."""
 _EDGE_COVERED = 0.99
-_MASKED = 0.05
+_MASKED = 1e-4
+_REASONS = ("", "excluded", "no position", "no size", "too large")
 
 
 def sides(catalogue: Catalogue, settings: CutoutSettings) -> Array:
@@ -43,22 +43,32 @@ def tiles_in_use(
     bands: Sequence[Band], catalogue: Catalogue, settings: CutoutSettings
 ) -> list[Band]:
     """The bands without the tiles that no cutout can touch, which then decide no beam."""
-    from scipy.spatial import KDTree
-
-    reach = sides(catalogue, settings) * ARCSEC
-    placed = np.isfinite(catalogue.ra + reach)
-    tree, widest = (
-        KDTree(vectors(catalogue.ra[placed], catalogue.dec[placed]).T),
-        reach[placed].max(initial=0),
+    cut = _skipped(catalogue, settings) == 0
+    places, reach = (
+        vectors(catalogue.ra[cut], catalogue.dec[cut]).T,
+        sides(catalogue, settings)[cut] * ARCSEC,
     )
-    return [
-        replace(
-            band,
-            tiles=[t for t in band.tiles if tree.query(t.centre)[0] <= t.radius + widest]
-            or band.tiles[:1],
+    tree, widest = KDTree(places), reach.max(initial=0)
+
+    def touched(tile: Tile) -> bool:
+        near = tree.query_ball_point(tile.centre, tile.radius + widest)
+        return bool(
+            np.any(np.linalg.norm(places[near] - tile.centre, axis=1) <= tile.radius + reach[near])
         )
-        for band in bands
+
+    return [replace(band, tiles=list(filter(touched, band.tiles))) for band in bands]
+
+
+def _skipped(catalogue: Catalogue, settings: CutoutSettings) -> Array:
+    """For each row, which of `_REASONS` keeps it from being cut."""
+    side = sides(catalogue, settings)
+    faults = [
+        np.isin(catalogue.names, settings.exclude),
+        np.isnan(catalogue.ra),
+        np.isnan(side),
+        side > MAX_SIDE_DEGREES * 3600,
     ]
+    return np.select(faults, range(1, len(_REASONS)), 0).astype(np.int8)
 
 
 def check_catalogue(catalogue: Catalogue, bands: int, settings: CutoutSettings, name: str) -> None:
@@ -89,21 +99,13 @@ def make_cutouts(
 ) -> xr.Dataset:
     """A source that cannot be cut keeps its row, blank, and `status` says why."""
     count, scale = len(catalogue.names), sides(catalogue, settings) / settings.size
-    reasons = {
-        "excluded": np.isin(catalogue.names, settings.exclude),
-        "no position": np.isnan(catalogue.ra),
-        "no size": np.isnan(scale),
-        "too large": scale * settings.size > MAX_SIDE_DEGREES * 3600,
-    }
-    skipped = np.select(list(reasons.values()), range(1, len(reasons) + 1), 0).astype(np.int8)
     cutter = _Cutter(
         bands,
         masks,
         target,
         settings,
         np.column_stack([catalogue.ra, catalogue.dec, scale]),
-        skipped,
-        ["", *reasons],
+        _skipped(catalogue, settings),
     )
     image = (len(bands), settings.size, settings.size)
     batch = int(np.clip(-(-count // _BATCHES), 1, max(1, _BATCH_VALUES // math.prod(image))))
@@ -124,7 +126,7 @@ def make_cutouts(
         "radius": ("source", catalogue.radius),
         "pixel_scale": ("source", scale),
         **band_coords(bands, target, named_frame(settings.frame), "Jy/pixel"),
-        **_catalogue_coords(catalogue),
+        **user_columns(catalogue.others),
     }
     variables = {
         name: (("source", "band", "y", "x")[: array.ndim], array) for name, array in arrays.items()
@@ -134,34 +136,9 @@ def make_cutouts(
         "size": settings.size,
         "remarks": catalogue.remarks,
         "target_beam": str(target or ""),
+        "beam": target and list(target),
     }
     return xr.Dataset(variables, coords, attrs)
-
-
-def _catalogue_coords(catalogue: Catalogue) -> dict[str, Any]:
-    """The other columns, under names that a store can hold and that are not taken."""
-    taken = {
-        "y",
-        "x",
-        "dim",
-        *(
-            name
-            for product in ("cutouts", "embedding", "clusters")
-            for name in PRODUCTS.get(product, ())
-        ),
-    }
-    coords = {}
-    for column in catalogue.others:
-        name = re.sub(r"\W+", "_", column.name).strip("_") or "column"
-        while name.lower() in taken:
-            name = f"catalog_{name}"
-        taken.add(name.lower())
-        coords[name] = (
-            "source",
-            column.values,
-            {"units": column.unit or "1", "column": column.name},
-        )
-    return coords
 
 
 @dataclass(frozen=True)
@@ -173,7 +150,6 @@ class _Cutter:
     places: Array
     """Right ascension, declination and pixel scale."""
     skipped: Array
-    reasons: list[str]
 
     def __call__(self, window: Window) -> dict[str, Array]:
         rows, size = range(window[0].start, window[0].stop), self.settings.size
@@ -183,7 +159,7 @@ class _Cutter:
             np.zeros(shape, np.float32),
             np.zeros(shape, bool),
         )
-        status = np.array([self.reasons[self.skipped[row]] for row in rows], object)
+        status = np.array([_REASONS[self.skipped[row]] for row in rows], object)
         usable = np.zeros(len(rows), bool)
         for i, row in enumerate(rows):
             if not status[i]:

@@ -43,6 +43,16 @@ def index_tiles(
                 f"--band {name}: its files are all maps of coverage or uncertainty. Give the images"
             )
         calibrations = [_Calibration(name, each, settings, paper) for each in found]
+        _check_one_kind(
+            name,
+            [
+                (
+                    h.path,
+                    h.identity | {"unit": ARBITRARY if c.unit.per == ARBITRARY else "calibrated"},
+                )
+                for h, c in zip(found, calibrations, strict=True)
+            ],
+        )
         band = Band(
             name, [each.tile() for each in calibrations], calibrations[0].unit.per == ARBITRARY
         )
@@ -90,7 +100,7 @@ def bands_of(tiles: xr.Dataset) -> list[Band]:
 def mask_band(name: str, paths: Sequence[Path], scratch: Path, map: Map) -> Band:
     """A user's masks, as a band of ones and zeros."""
     settings = TileSettings(band={name: []}, unit={name: ARBITRARY})
-    headers = [each for each in _describe_all(paths, scratch, map) if each is not None]
+    headers = [each for each in _describe_all(paths, scratch, map, mask=True) if each]
     return Band(
         name,
         [
@@ -126,18 +136,32 @@ def unpack(bands: Sequence[Band], scratch: Path, map: Map) -> list[Band]:
     return [replace(band, tiles=[moved(tile) for tile in band.tiles]) for band in bands]
 
 
-def _describe_all(paths: Sequence[Path], scratch: Path, map: Map) -> list[TileHeader | None]:
+def _describe_all(
+    paths: Sequence[Path], scratch: Path, map: Map, *, mask: bool = False
+) -> list[TileHeader | None]:
     size = min(_BATCH, -(-len(paths) // 4))
     batches = [paths[i : i + size] for i in range(0, len(paths), size)]
     return [
         each
-        for batch in map(partial(_describe_batch, scratch), batches, "reading headers")
+        for batch in map(partial(_describe_batch, scratch, mask), batches, "reading headers")
         for each in batch
     ]
 
 
-def _describe_batch(scratch: Path, paths: Sequence[Path]) -> list[TileHeader | None]:
-    return [describe_tile(path, scratch) for path in paths]
+def _describe_batch(scratch: Path, mask: bool, paths: Sequence[Path]) -> list[TileHeader | None]:
+    return [describe_tile(path, scratch, mask=mask) for path in paths]
+
+
+def _check_one_kind(band: str, tiles: Sequence[tuple[Path, dict[str, Any]]]) -> None:
+    first: dict[str, tuple[Path, Any]] = {}
+    for path, identity in tiles:
+        for key, value in identity.items():
+            other, expected = first.setdefault(key, (path, value))
+            if value != expected:
+                raise InputError(
+                    f"--band {band}: {other.name} and {path.name} differ in {key} ({expected}, "
+                    f"{value}), so they cannot be averaged. Narrow the glob, or make two bands"
+                )
 
 
 def _outline(tile: Tile) -> Any:

@@ -136,6 +136,4 @@ def tiles_on_grid(bands: Sequence[Band], grid: Grid, name: str) -> list[Band]:
     near = [band.near(*circle) for band in bands]
     if not any(near):
         raise InputError(f"--like {name}: no tile lies on its grid. Check the files and its WCS")
-    return [
-        replace(band, tiles=own or band.tiles[:1]) for band, own in zip(bands, near, strict=True)
-    ]
+    return [replace(band, tiles=own) for band, own in zip(bands, near, strict=True)]

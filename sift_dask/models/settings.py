@@ -7,11 +7,14 @@ from pydantic import Field
 from sift_dask.core.settings import Settings
 
 
-class TrainingSettings(Settings):
+class MethodSettings(Settings):
     method: Literal["default", "paper"] = "default"
     """Ours, or the published recipe."""
     seed: int = Field(0, ge=0, lt=2**32)
     """The seed of every random choice."""
+
+
+class TrainingSettings(MethodSettings):
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """Where the network trains."""
     epochs: int | None = Field(None, ge=1)
@@ -22,3 +25,12 @@ class VaeSettings(TrainingSettings):
     latent: Annotated[int, Field(ge=1, le=64)] | Literal["sweep"] = 4
     """The size of the latent space, or `sweep` for the size from 2 to 10 with the least
     validation loss."""
+
+
+class EncoderSettings(TrainingSettings):
+    latent: int | None = Field(None, ge=2, le=512)
+    """The size of a network's latent space. By default 16, or 64 in the paper's method."""
+    architecture: Literal["narrow", "wide"] = "wide"
+    """The paper's filters: 32, 64, 128 or 64, 128, 256."""
+    ratios: bool = True
+    """In the default method, let the ratios between bands into the embedding."""

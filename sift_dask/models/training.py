@@ -5,7 +5,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from functools import cache
+from typing import Any, Literal, Protocol, TypeVar
 
 import numpy as np
 import torch
@@ -17,6 +18,8 @@ from sift_dask.core.arrays import Array
 from sift_dask.core.errors import InputError
 
 CHECKPOINT_SECONDS = 2.0
+
+N = TypeVar("N", bound=nn.Module)
 
 Loss = Callable[[Tensor, torch.Generator], Tensor]
 """The mean loss of the examples with these indices."""
@@ -33,9 +36,12 @@ class Plan:
     epochs: int
     batch: int
     rate: float
-    optimiser: Literal["adam", "nadam"] = "adam"
+    optimiser: Literal["adam", "amsgrad", "nadam"] = "adam"
     one_cycle: bool = False
     """Whether the rate rises to its value and then falls away."""
+    weight_decay: float = 0.0
+    even_batches: bool = False
+    """Whether an epoch's batches share its examples evenly, rather than the last being short."""
 
 
 @dataclass(frozen=True)
@@ -55,14 +61,26 @@ def choose_device(requested: str, *, worthwhile: bool) -> torch.device:
 
 
 @contextmanager
-def one_thread() -> Iterator[None]:
-    """Small networks are quickest on one thread, and then give the same numbers everywhere."""
+def threads(count: int) -> Iterator[None]:
+    """Sums depend on the number of threads, so it is set here and never by the scheduler."""
     before = torch.get_num_threads()
-    torch.set_num_threads(1)
+    torch.set_num_threads(count)
     try:
         yield
     finally:
         torch.set_num_threads(before)
+
+
+def mixed_precision(device: torch.device) -> torch.autocast:
+    """bfloat16 for convolutions and products, where the hardware has it."""
+    return torch.autocast(device.type, torch.bfloat16, enabled=has_bfloat16(device.type))
+
+
+@cache
+def has_bfloat16(device: str) -> bool:
+    if device == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
 
 
 def train(
@@ -76,6 +94,8 @@ def train(
 ) -> Array:
     """Train in place on the first indices of `split`; return both losses, as (2, epoch).
 
+    The second indices are held out; with none, their loss is NaN.
+
     Each epoch draws from its own seed, so a resumed run ends as an undisturbed one does.
     """
     training, validation = split
@@ -85,47 +105,71 @@ def train(
         history = state.pop("history")
         optimiser.restore(state)
     steps = math.ceil(len(training) / plan.batch)
-    generator, saved = torch.Generator(training.device), time.monotonic()
+    generator, due = torch.Generator(training.device), time.monotonic() + CHECKPOINT_SECONDS
     for epoch in range(int(np.isfinite(history[0]).sum()), plan.epochs):
         generator.manual_seed(int(np.random.SeedSequence([seed, epoch]).generate_state(1)[0]))
         order = training[torch.randperm(len(training), generator=generator, device=training.device)]
         total = torch.zeros((), device=training.device)
-        for step, batch in enumerate(order.split(plan.batch), epoch * steps):
+        network.train()
+        for step, batch in enumerate(
+            order.tensor_split(steps) if plan.even_batches else order.split(plan.batch),
+            epoch * steps,
+        ):
             value = loss(batch, generator)
             optimiser.step(value, _rate(plan, (step + 0.5) / (plan.epochs * steps)))
             total += value.detach() * len(batch)
-        with torch.no_grad():
-            held_out = sum(loss(part, generator) * len(part) for part in validation.split(8192))
-        history[:, epoch] = float(total) / len(training), float(held_out) / len(validation)
-        if not np.isfinite(history[:, epoch]).all():
+        network.eval()
+        history[0, epoch] = float(total) / len(training)
+        if len(validation):
+            with torch.no_grad():
+                parts = validation.split(16 * plan.batch)
+                history[1, epoch] = sum(
+                    float(loss(part, generator)) * len(part) for part in parts
+                ) / len(validation)
+        if not np.isfinite(history[0, epoch]):
             raise FloatingPointError(f"the loss is not finite in epoch {epoch + 1}")
-        if watch.checkpoint and (
-            time.monotonic() - saved > CHECKPOINT_SECONDS or epoch + 1 == plan.epochs
-        ):
+        if watch.checkpoint and (time.monotonic() > due or epoch + 1 == plan.epochs):
+            before = time.monotonic()
             watch.checkpoint.save({"history": history, **optimiser.state()})
-            saved = time.monotonic()
+            # A large network is saved less often, so that saving stays a fiftieth of the time.
+            due = before + CHECKPOINT_SECONDS * max(1, 25 * (time.monotonic() - before))
         watch.progress(epoch + 1, plan.epochs)
+    network.eval()
     return history
 
 
 def weights_of(network: nn.Module) -> Array:
-    """All parameters, end to end."""
-    return nn.utils.parameters_to_vector(network.parameters()).detach().cpu().numpy()
+    """All parameters and running statistics, end to end."""
+    return (
+        torch.cat([each.reshape(-1).float() for each in network.state_dict().values()])
+        .cpu()
+        .numpy()
+    )
 
 
 def load_weights(network: nn.Module, weights: Array) -> None:
-    """The inverse of `weights_of`."""
-    nn.utils.vector_to_parameters(torch.tensor(weights), network.parameters())
+    """The inverse of `weights_of`. It leaves the network ready to apply."""
+    state = list(network.state_dict().values())
+    for each, stored in zip(
+        state, torch.tensor(weights).split([each.numel() for each in state]), strict=True
+    ):
+        each.copy_(stored.view(each.shape))
+    network.eval()
 
 
-def initialise(network: nn.Module, seed: int) -> None:
-    """Glorot weights and zero biases, without touching torch's global random state."""
+def new_network(build: Callable[[], N], seed: int = 0) -> N:
+    """With Glorot weights and zero biases, and without touching torch's global random state."""
+    with torch.device("meta"):
+        network = build()
     generator = torch.Generator().manual_seed(seed)
-    for parameter in network.parameters():
-        if parameter.ndim > 1:
-            nn.init.xavier_uniform_(parameter, generator=generator)
-        else:
-            nn.init.zeros_(parameter)
+    for module in network.to_empty(device="cpu").modules():
+        if isinstance(module, nn.BatchNorm2d):
+            module.reset_parameters()
+        elif isinstance(module, nn.Linear | nn.Conv2d):
+            nn.init.xavier_uniform_(module.weight, generator=generator)
+            if module.bias is not None:
+                nn.init.zeros_(module.bias)
+    return network
 
 
 def _rate(plan: Plan, done: float) -> float:
@@ -144,58 +188,35 @@ class _Optimiser:
     """
 
     def __init__(self, network: nn.Module, plan: Plan) -> None:
-        self._kind = plan.optimiser
+        self._plan = plan
         self._parameters = list(network.parameters())
         flat = nn.utils.parameters_to_vector(self._parameters).detach()
         nn.utils.vector_to_parameters(flat, self._parameters)
         self._state = {
             "weights": flat,
-            "mean": torch.zeros_like(flat),
-            "square": torch.zeros_like(flat),
-            "step": torch.zeros((), device=flat.device if self._kind == "adam" else "cpu"),
+            **{name: torch.zeros_like(flat) for name in ("mean", "square", "largest")},
+            "step": torch.zeros((), device="cpu" if plan.optimiser == "nadam" else flat.device),
             "momentum": torch.ones(()),
         }
+        self._buffers = dict(network.named_buffers())
 
     def step(self, loss: Tensor, rate: float) -> None:
-        gradient = torch.cat([g.reshape(-1) for g in torch.autograd.grad(loss, self._parameters)])
-        weights, mean, square, step, momentum = ([each] for each in self._state.values())
-        shared: dict[str, Any] = {
-            "beta1": 0.9,
-            "beta2": 0.999,
-            "lr": rate,
-            "weight_decay": 0.0,
-            "eps": 1e-8,
-        }
+        gradient = [torch.cat([g.reshape(-1) for g in torch.autograd.grad(loss, self._parameters)])]
+        weights, mean, square, largest, step, momentum = ([each] for each in self._state.values())
+        options: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "lr": rate}
+        options |= {"weight_decay": self._plan.weight_decay, "decoupled_weight_decay": True}
         with torch.no_grad():
-            if self._kind == "nadam":
-                nadam(
-                    weights,
-                    [gradient],
-                    mean,
-                    square,
-                    momentum,
-                    step,
-                    momentum_decay=0.004,
-                    foreach=False,
-                    **shared,
-                )
+            if self._plan.optimiser == "nadam":
+                options |= {"momentum_decay": 0.004, "foreach": False}
+                nadam(weights, gradient, mean, square, momentum, step, **options)
             else:
-                adam(
-                    weights,
-                    [gradient],
-                    mean,
-                    square,
-                    [],
-                    step,
-                    fused=True,
-                    amsgrad=False,
-                    maximize=False,
-                    **shared,
-                )
+                amsgrad = self._plan.optimiser == "amsgrad"
+                options |= {"fused": True, "amsgrad": amsgrad, "maximize": False}
+                adam(weights, gradient, mean, square, largest * amsgrad, step, **options)
 
     def state(self) -> dict[str, Array]:
-        return {name: each.cpu().numpy() for name, each in self._state.items()}
+        return {name: each.cpu().numpy() for name, each in (self._state | self._buffers).items()}
 
     def restore(self, state: dict[str, Array]) -> None:
-        for name, each in self._state.items():
+        for name, each in (self._state | self._buffers).items():
             each.copy_(torch.from_numpy(state[name]))

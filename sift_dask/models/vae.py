@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -38,15 +39,13 @@ class Network(nn.Module):
 
 
 def _layers(inputs: int, width: int, outputs: int) -> nn.Sequential:
-    with torch.device("meta"):
-        layers = nn.Sequential(
-            nn.Linear(inputs, width),
-            nn.ReLU(),
-            nn.Linear(width, width),
-            nn.ReLU(),
-            nn.Linear(width, outputs),
-        )
-    return layers.to_empty(device="cpu")
+    return nn.Sequential(
+        nn.Linear(inputs, width),
+        nn.ReLU(),
+        nn.Linear(width, width),
+        nn.ReLU(),
+        nn.Linear(width, outputs),
+    )
 
 
 @dataclass(frozen=True)
@@ -61,7 +60,9 @@ class Vae:
     def encode(self, spectra: Array) -> Array:
         """The latent means of (pixel, band)."""
         view = VIEWS[self.view](self.scale)
-        network = Network(self.scale.shape[1], view.width, self.latent)
+        network = training.new_network(
+            partial(Network, self.scale.shape[1], view.width, self.latent)
+        )
         training.load_weights(network, self.weights)
         inputs = torch.from_numpy(view.inputs(spectra).astype(np.float32))
         with torch.no_grad():
@@ -93,11 +94,10 @@ def train_vae(
     cut = int(TRAINING_SHARE * len(order))
     sizes = list(LATENT_SWEEP) if settings.latent == "sweep" else [settings.latent]
     networks, losses = {}, {}
-    with training.one_thread():
+    with training.threads(1):
         for i, size in enumerate(sizes):
-            network = networks[size] = Network(spectra.shape[1], view.width, size)
-            training.initialise(network, settings.seed)
-            network.to(device)
+            build = partial(Network, spectra.shape[1], view.width, size)
+            network = networks[size] = training.new_network(build, settings.seed).to(device)
 
             def report(done: int, total: int, before: int = i) -> None:
                 progress(before * total + done, len(sizes) * total)

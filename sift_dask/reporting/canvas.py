@@ -1,6 +1,7 @@
 """What all figures share: colours, a fixed layout, and axes on the sky."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -129,3 +130,21 @@ def log_axis(axes: Axes, which: str) -> None:
     axis.set_major_locator(ticker.LogLocator(subs=subs))
     axis.set_major_formatter(ticker.FuncFormatter(lambda value, _: f"{value:g}"))
     axis.set_minor_locator(ticker.NullLocator())
+
+
+def picture_sheet(cells: Sequence[tuple[Array, str] | None], columns: int) -> Figure:
+    """Square colour pictures in rows, each under its title. They become one image, since an axes
+    for each would take seconds to draw."""
+    side, rows = next(len(cell[0]) for cell in cells if cell), -(-len(cells) // columns)
+    pitch, step = side + side // 20 + 1, side + side // 5
+    layout = Layout.of(1, 1, rows * step / (columns * pitch), (0.02,) * 4)
+    sheet, axes = np.ones((rows * step, columns * pitch, 3), np.float32), layout.bare(0, "")
+    for i, cell in enumerate(cells):
+        if cell is not None:
+            (picture, title), y, x = cell, (rows - 1 - i // columns) * step, i % columns * pitch
+            sheet[y : y + side, x : x + side] = picture / (255 if picture.dtype == np.uint8 else 1)
+            axes.text(
+                x, y + side * 1.03, title if len(title) < 20 else title[:18] + "…", fontsize=7.5
+            )
+    axes.imshow(sheet)
+    return layout.figure

@@ -5,7 +5,7 @@ import io
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import jinja2
 import matplotlib
@@ -69,11 +69,21 @@ class Table(NamedTuple):
     """A colour for each row."""
 
 
+class Block(Protocol):
+    """A panel, a table or the explorer."""
+
+    @property
+    def title(self) -> str: ...
+
+    @property
+    def caption(self) -> str: ...
+
+
 @dataclass(frozen=True)
 class Page:
     title: str
     lead: str
-    blocks: Sequence[Panel | Table]
+    blocks: Sequence[Block]
     remarks: Sequence[str] = field(default=())
 
     @property

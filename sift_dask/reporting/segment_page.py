@@ -7,7 +7,8 @@ import xarray as xr
 
 from sift_dask.reporting import maps, plots, summary
 from sift_dask.reporting.canvas import category_colours
-from sift_dask.reporting.page import Page, Panel, Table, provenance_table
+from sift_dask.reporting.lines import line_blocks
+from sift_dask.reporting.page import Block, Page, Panel, Table, provenance_table
 from sift_dask.reporting.segmentation import SIGNIFICANT, Segmentation
 
 
@@ -82,18 +83,23 @@ def segment_page(run: xr.DataTree, store: str) -> Page:
             "kept where some are only blends at an edge, or fine steps of a gradient.",
         ),
     ]
-    blocks: list[Panel | Table] = [
+    blocks: list[Block] = [
         Panel(draw.__name__, title, caption, partial(draw, result))
         for draw, title, caption in panels
     ]
     blocks.insert(1, _category_table(result))
+    fitted = [name for name in ("lines", "region_lines") if name in run.children]
+    for name in fitted:
+        blocks += line_blocks(run, name, result)
     lead = [summary.segment_summary(run), summary.cube_summary(cube), summary.event_tally(cube)]
     name = cube.attrs["object"] or Path(store).stem
     return Page(
         title=", ".join(filter(None, [name, cube.attrs["instrument"]])),
         lead=" ".join(filter(None, lead)),
         blocks=[*blocks, provenance_table(run)],
-        remarks=summary.cube_remarks(cube) + summary.segment_remarks(run),
+        remarks=summary.cube_remarks(cube)
+        + summary.segment_remarks(run)
+        + [each for name in fitted for each in summary.line_findings(run, name)],
     )
 
 

@@ -9,6 +9,9 @@ import xarray as xr
 
 from sift_dask.core.products import grid_of, values_of
 
+POOR_FIT = 5.0
+"""Sigmas of the statistic."""
+
 
 def cube_summary(cube: xr.Dataset) -> str:
     grid, channels = grid_of(cube), len(values_of(cube))
@@ -73,6 +76,12 @@ def segment_remarks(run: xr.DataTree) -> list[str]:
             f"No pixel reaches a responsibility of {spectra.attrs['min_responsibility']:g}, so the "
             f"spectrum is empty, in category {', '.join(map(str, empty))}."
         )
+    if "regions" in run.children:
+        pixels, names = run["regions"]["pixels"].values, run["regions"]["region"].values
+        empty_ones = f" These hold no exposed pixel: {shortened(names[pixels == 0].tolist())}." * (
+            not pixels.all()
+        )
+        remarks.append(f"The product regions holds {len(names)} more spectra.{empty_ones}")
     return remarks
 
 
@@ -138,3 +147,85 @@ def survey_remarks(run: xr.DataTree) -> list[str]:
                 f"{shortened(about['skipped'], most=3)}."
             )
     return remarks
+
+
+def clusters_summary(clusters: xr.Dataset) -> str:
+    label, usable = clusters.label.values, clusters.anomaly.notnull().values
+    left_out = f" {np.sum(~usable):,} more could not be used, and have the label -1." * (
+        not usable.all()
+    )
+    if not clusters.attrs["significant"] and clusters.attrs["method"] != "paper":
+        return (
+            f"No significant clusters among {usable.sum():,} sources, so all have the label "
+            f"0.{left_out}"
+        )
+    sizes = shortened([f"{size:,}" for size in np.bincount(label[label >= 0])], most=12)
+    doubt = " No significant clusters: these may be chance." * (not clusters.attrs["significant"])
+    return (
+        f"{usable.sum():,} sources fall into {label.max() + 1} clusters ({sizes or 'none'}) and "
+        f"{np.sum(usable & (label < 0)):,} outliers.{doubt}{left_out}"
+    )
+
+
+def verdict(clusters: xr.Dataset) -> str:
+    """The null test, in plain words."""
+    attrs = clusters.attrs
+    whose = "The model's own sources" if attrs["placed"] else "The sources"
+    if not attrs["ratio"]:
+        return f"{whose} are too few, or too alike, to test for clusters."
+    measure = (
+        f"{whose} split {attrs['ratio']:.2f} times as cleanly as one smooth population would, "
+        f"where {attrs['threshold']:.2f} is needed."
+    )
+    if not attrs["significant"] and attrs["ratio"] >= attrs["threshold"]:
+        return f"{measure} But their density dips nowhere, so they form one continuous sequence."
+    if not attrs["significant"]:
+        return f"{measure} There is no evidence of separate classes."
+    if attrs["ratio"] < attrs["threshold"]:
+        return (
+            f"{measure} But at least one group is set apart by a gap that chance does not explain."
+        )
+    return (
+        f"{measure} They have real structure, though that does not prove the classes to be "
+        "discrete."
+    )
+
+
+def line_findings(run: xr.DataTree, product: str) -> list[str]:
+    """What was fitted, then what to beware of."""
+    lines = run[product].to_dataset().compute()
+    dim, status, (low, high) = (
+        str(lines.status.dims[0]),
+        lines.status.values,
+        lines.attrs["energy_range"],
+    )
+
+    def listed(where: Any) -> str:
+        return f"{dim} {shortened([str(each) for each in lines[dim].values[where]])}"
+
+    seen = lines.line.values[lines.detected.any(dim).values].tolist()
+    column = (
+        "a free column"
+        if lines.attrs["nh"] == "free"
+        else f"a column of {lines.attrs['nh']:g}e22 cm-2 (--nh)"
+    )
+    findings = [
+        f"Fitted {np.sum(status == 'converged')} of {len(status)} spectra by {dim}, from {low:g} "
+        f"to {high:g} keV, "
+        f"with {column}. Detected: {shortened(seen, most=12) or 'no lines'}."
+    ]
+    findings += [
+        f"Not fitted, as {why}: {listed(status == why)}."
+        for why in sorted(set(status) - {"converged", "background"})
+    ]
+    if (poor := lines.goodness.values > POOR_FIT).any():
+        findings.append(f"The model fits poorly, so errors are understated, in {listed(poor)}.")
+    if (pegged := lines.at_limit.any("line").values).any():
+        findings.append(
+            f"A centroid or a width is at the end of its range (see at_limit) in {listed(pegged)}."
+        )
+    if product == "lines" and "background" not in run["spectra"]:
+        findings.append("No background was modelled. Give --background for one.")
+    if product == "lines" and "segments" in run.children:
+        findings.append(f"One response served the whole field: {lines.attrs['response']}.")
+    return findings

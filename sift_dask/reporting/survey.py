@@ -13,7 +13,14 @@ from sift_dask.core.arrays import Array
 from sift_dask.core.products import grid_of
 from sift_dask.core.sky import named_frame, vectors
 from sift_dask.reporting import summary
-from sift_dask.reporting.canvas import Layout, category_colours, colour_bar, map_aspect, show
+from sift_dask.reporting.canvas import (
+    Layout,
+    category_colours,
+    colour_bar,
+    map_aspect,
+    picture_sheet,
+    show,
+)
 from sift_dask.reporting.page import Page, Panel, Table, provenance_table
 
 _SHEET = 48
@@ -138,23 +145,14 @@ def _stretched(image: Array, limits: tuple[float, float]) -> Array:
 
 def _contact_sheet(cutouts: xr.Dataset) -> Figure:
     usable = np.flatnonzero(cutouts.usable.values)
-    chosen = (
-        cutouts[["flux", "compact"]]
-        .isel(source=usable[np.unique(np.linspace(0, len(usable) - 1, _SHEET).astype(int))])
-        .compute()
+    rows = usable[np.unique(np.linspace(0, len(usable) - 1, _SHEET).astype(int))]
+    chosen, columns = (
+        cutouts[["flux", "compact"]].isel(source=rows).compute(),
+        8 if len(rows) > 12 else 4,
     )
-    count, columns = chosen.sizes["source"], 8 if len(usable) > 12 else 4
-    rows, zoom = -(-count // columns), max(1, 1100 // columns // cutouts.sizes["x"])
-    side = zoom * cutouts.sizes["x"]
-    pitch, step = side + side // 20 + 1, side + side // 5
-    # One image for the whole sheet: an axes for each cutout would take seconds to draw.
-    sheet, layout = (
-        np.ones((rows * step, columns * pitch, 3), np.float32),
-        Layout.of(1, 1, rows * step / (columns * pitch), (0.02,) * 4),
-    )
-    axes = layout.bare(0, "")
-    for i, (flux, compact) in enumerate(
-        zip(chosen.flux.values, chosen.compact.values, strict=True)
+    zoom, cells = max(1, 1100 // columns // cutouts.sizes["x"]), []
+    for name, flux, compact in zip(
+        chosen.source.values, chosen.flux.values, chosen.compact.values, strict=True
     ):
         planes = np.array(
             [
@@ -167,12 +165,8 @@ def _contact_sheet(cutouts: xr.Dataset) -> Figure:
             for each in (as_colour(planes), compact.any(axis=0))
         )
         picture[(mask != np.roll(mask, 1, 0)) | (mask != np.roll(mask, 1, 1))] = (0.94, 0.89, 0.26)
-        y, x = (rows - 1 - i // columns) * step, i % columns * pitch
-        sheet[y : y + side, x : x + side] = picture
-        name = str(chosen.source.values[i])
-        axes.text(x, y + side * 1.03, name if len(name) < 20 else name[:18] + "…", fontsize=7.5)
-    axes.imshow(sheet)
-    return layout.figure
+        cells.append((picture, str(name)))
+    return picture_sheet(cells, columns)
 
 
 def _preview(mosaic: xr.Dataset) -> Figure:
@@ -235,7 +229,11 @@ def _footprints(tiles: xr.Dataset, cutouts: xr.Dataset | None) -> Figure:
             LineCollection(list(outlines), colors=colour, linewidths=1.2, label=f" {name}")
         )
     axes.autoscale()
-    axes.set(xlim=axes.get_xlim(), ylim=axes.get_ylim())
+    # Wide enough for the sky to keep its shape, at this latitude, in axes of this shape.
+    (left, right), (bottom, top) = axes.get_xlim(), axes.get_ylim()
+    shape = 0.4 * max(np.cos(np.radians((bottom + top) / 2)), 0.1)
+    half = max(right - left, (top - bottom) / shape) / 2 * np.array([-1, 1])
+    axes.set(xlim=(left + right) / 2 + half, ylim=(bottom + top) / 2 + shape * half)
     if cutouts is not None:
         x, y = galactic.from_icrs(vectors(cutouts.ra.values, cutouts.dec.values))
         usable = cutouts.usable.values

@@ -83,6 +83,9 @@ def bin_events(
         object=lists[0].header.get("OBJECT", ""),
         instrument=" + ".join(sorted({each.mission.name for each in lists})),
         band=lists[0].mission.band,
+        physical_wcs=lists[0].sky.header
+        if lists[0].sky and len({each.sky for each in lists}) == 1
+        else "",
         observations=records,
         remarks=[remark for each in lists for remark in each.remarks],
     )

@@ -12,7 +12,7 @@ from zarr.core.buffer import Buffer, BufferPrototype
 from zarr.storage import FsspecStore, LocalStore, WrapperStore
 
 from sift_dask.core.errors import StoreError
-from sift_dask.core.products import PRODUCTS
+from sift_dask.core.schema import PRODUCTS
 from sift_dask.store.layout import METADATA, checksum_holds, is_store, read_attributes
 from sift_dask.store.provenance import Input
 

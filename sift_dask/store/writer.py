@@ -13,7 +13,8 @@ import xarray as xr
 from sift_dask.compute.engine import Engine
 from sift_dask.core.errors import SiftError, StoreError
 from sift_dask.core.files import replacing
-from sift_dask.core.products import PRODUCTS, conform
+from sift_dask.core.products import conform
+from sift_dask.core.schema import PRODUCTS
 from sift_dask.store import chunks
 from sift_dask.store.layout import METADATA, ROOT_METADATA, WORK, is_store, read_attributes
 from sift_dask.store.provenance import Input, Recipe, same_files
@@ -82,12 +83,12 @@ class Writer:
         shutil.rmtree(folder.parent, ignore_errors=True)
         return published
 
-    def commit(self, *, keep_only: list[str] | None = None) -> None:
-        """Swap in the products that were held back, and clear all unfinished work."""
+    def commit(self, unwanted: list[str]) -> None:
+        """Swap in the products that were held back, and clear the `unwanted` and all unfinished
+        work."""
         retired = self.root / WORK / "retired"
         shutil.rmtree(retired, ignore_errors=True)
-        foreign = [name for name in PRODUCTS if keep_only is not None and name not in keep_only]
-        for name in [*foreign, *self._held]:
+        for name in [*unwanted, *self._held]:
             if (self.root / name).exists():
                 retired.mkdir(parents=True, exist_ok=True)
                 (self.root / name).rename(retired / name)

@@ -9,15 +9,18 @@ import xarray as xr
 
 from sift_dask.core.errors import InputError
 from sift_dask.core.files import replacing
-from sift_dask.core.products import PRODUCTS
+from sift_dask.core.products import grid_of
+from sift_dask.core.schema import PRODUCTS
 from sift_dask.formats.image_export import write_cutouts, write_images
+from sift_dask.formats.region_export import ds9_text
 from sift_dask.formats.table_export import write_table
 from sift_dask.store.reading import open_store
 
 MAX_TABLE_ROWS = 20_000_000
 FIGURES = "figures"
 
-_KINDS = {".fits": "fits", ".fit": "fits", ".csv": "csv", ".ecsv": "ecsv"}
+_KINDS = {".fits": "fits", ".fit": "fits", ".csv": "csv", ".ecsv": "ecsv", ".tex": "latex"}
+_OGIP = (".pha", ".pi")
 _FIGURE_KINDS = (".png", ".pdf", ".svg")
 
 
@@ -39,13 +42,63 @@ def export(
     if name == FIGURES:
         _export_figure(run, os.fspath(store), variable, path)
         return path
-    dataset = run[name].to_dataset()
+    dataset, suffix = run[name].to_dataset(), path.suffix.lower()
+    _check_choice(f"{path}: data cannot be written as", suffix, [*_KINDS, *_OGIP, ".reg"])
+    if suffix in _OGIP:
+        return _export_spectra(run, name, variable, path, overwrite=overwrite)
     if variable:
         _check_choice(f"{name} has no variable", variable, dataset.data_vars)
-    write = _writer(dataset, [variable] if variable else _declared(name, dataset), path)
     with replacing(path) as partial:
-        write(partial)
+        if suffix == ".reg":
+            partial.write_text(_regions(run, name))
+        else:
+            _writer(dataset, [variable] if variable else _declared(name, dataset), path)(partial)
     return path
+
+
+def _regions(run: xr.DataTree, name: str) -> str:
+    from sift_dask.reporting.canvas import category_colours
+
+    _check_choice("regions cannot be made from", name, ["segments"])
+    segments = run[name].to_dataset()
+    colours = category_colours(
+        segments.sizes["category"], blank=segments.attrs["background_category"] == 0
+    )
+    return ds9_text(segments.label.values, grid_of(segments), colours)
+
+
+def _export_spectra(
+    run: xr.DataTree, name: str, which: str, path: Path, *, overwrite: bool
+) -> Path:
+    """Returns the last spectrum that was written."""
+    from sift_dask.core.response import Response
+    from sift_dask.formats.ogip_export import ogip_files
+
+    _check_choice("OGIP spectra cannot be made from", name, ["spectra", "regions"])
+    spectra = run[name].to_dataset()
+    if "counts" not in spectra or spectra.live_time.units != "s":
+        raise InputError(
+            f"{name} is not counts with a known exposure time, as OGIP needs. Export it as a table"
+        )
+    if which not in ("", "counts"):
+        dim = spectra.counts.dims[0]
+        names = [str(each) for each in spectra[dim].values]
+        _check_choice(f"{name} has no {dim}", which, names)
+        spectra = spectra.isel({dim: [names.index(which)]})
+    if not spectra.pixels.any():
+        raise InputError(f"{name}/{which} is empty. Lower --min-responsibility, or choose another")
+    response = Response.of(run["response"].to_dataset()) if "response" in run.children else None
+    files = dict(
+        ogip_files(
+            spectra.isel(energy=slice(response and len(response.channels.low))), response, path
+        )
+    )
+    for target in (each for each in files if each.exists() and not overwrite):
+        raise InputError(f"{target} exists. Choose another name, or replace it with --overwrite")
+    for target, hdus in files.items():
+        with replacing(target) as partial:
+            hdus.writeto(partial)
+    return target
 
 
 def _declared(product: str, dataset: xr.Dataset) -> list[str]:
@@ -54,19 +107,21 @@ def _declared(product: str, dataset: xr.Dataset) -> list[str]:
 
 
 def _writer(dataset: xr.Dataset, names: list[str], path: Path) -> Callable[[Path], None]:
-    _check_choice(f"{path}: data cannot be written as", path.suffix.lower(), _KINDS)
     kind = _KINDS[path.suffix.lower()]
     images = [name for name in names if dataset[name].dims[-2:] == ("y", "x")]
     if images and kind == "fits":
         write = write_cutouts if "source" in dataset.dims else write_images
         return lambda target: write(dataset, images, target)
-    # Of a product about sources, the table is its catalogue.
-    names = [name for name in names if dataset[name].dims == ("source",)] or names
-    widest = max((set(dataset[name].dims) for name in names), key=len)
-    if any(not set(dataset[name].dims) <= widest for name in names):
-        raise InputError(
-            f"{path}: {', '.join(names)} have different dimensions. Export one, as PRODUCT/VARIABLE"
-        )
+    # A table has the rows of the main variable; of a product about sources, those of its catalogue.
+    first = dataset[names[0]].dims
+    widest = (
+        {"source"}
+        if len(names) > 1 and any(dataset[n].dims == ("source",) for n in names)
+        else set(first)
+    )
+    names = [name for name in names if set(dataset[name].dims) <= widest]
+    if len(names) == 1:
+        names += [f"{names[0]}_error"] * (f"{names[0]}_error" in dataset)
     if math.prod(dataset.sizes[dim] for dim in widest) > MAX_TABLE_ROWS:
         raise InputError(f"{path}: that makes over {MAX_TABLE_ROWS:,} rows. Export it as .fits")
     return lambda target: write_table(dataset[names], target, kind)

@@ -5,12 +5,12 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from sift_dask.clustering.settings import CategorySettings
+from sift_dask.clustering.settings import CategorySettings, ClusterSettings
 from sift_dask.compute.settings import ComputeSettings
-from sift_dask.core.settings import Paths, flag
+from sift_dask.core.settings import EnergyRange, Paths, flag
 from sift_dask.imaging.settings import CutoutSettings, MosaicSettings, TileSettings
-from sift_dask.models.settings import VaeSettings
-from sift_dask.spectra.settings import BandSettings, CubeSettings, ExtractionSettings
+from sift_dask.models.settings import EncoderSettings, MethodSettings, VaeSettings
+from sift_dask.spectra.settings import BandSettings, CubeSettings, ExtractionSettings, LineSettings
 
 
 class RunOptions(ComputeSettings):
@@ -30,7 +30,13 @@ class CubeOptions(RunOptions, CubeSettings):
 
 
 class SegmentOptions(
-    ReportOptions, ExtractionSettings, CategorySettings, VaeSettings, BandSettings, CubeSettings
+    ReportOptions,
+    LineSettings,
+    ExtractionSettings,
+    CategorySettings,
+    VaeSettings,
+    BandSettings,
+    CubeSettings,
 ):
     """Of `sift segment`."""
 
@@ -40,6 +46,19 @@ class SegmentOptions(
     """The exposure map of each `train` input, in their order."""
     model: str | Path | None = None
     """A store whose trained model, bands and category numbers are applied unchanged."""
+    background: Path | None = None
+    """A DS9 or CIAO region file of blank sky. By default the category of blank sky, if any."""
+    regions: Path | None = None
+    """A region file. Each of its shapes, annuli or sectors gets a spectrum too."""
+    within: Path | None = None
+    """A region file. Each category within each of its regions gets a spectrum too."""
+    rmf: Paths = Field(default_factory=list)
+    """The redistribution matrix, to fit lines: one for all the inputs, or one each in their
+    order."""
+    arf: Paths = Field(default_factory=list)
+    """The effective area: one for all the inputs, or one each in their order."""
+    fit_energy: EnergyRange | None = None
+    """The range of the fits, as LOW:HIGH in keV. By default 1.7:9, or 4.2:10 for `iron`."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -47,9 +66,24 @@ class SegmentOptions(
         clash = [name for name in learned if name in self.model_fields_set and getattr(self, name)]
         if self.model is not None and clash:
             raise ValueError(f"--model brings its own bands and categories; drop {flag(clash[0])}")
+        if self.arf and not self.rmf:
+            raise ValueError("--arf needs --rmf")
         if self.train_exposure and len(self.train_exposure) != len(self.train):
             raise ValueError("give one --train-exposure for each --train")
         return self
+
+
+class FitOptions(ReportOptions, LineSettings):
+    """Of `sift fit`."""
+
+    energy: EnergyRange | None = None
+    """The range of the fit, as LOW:HIGH in keV. By default 1.7:9, or 4.2:10 for `iron`."""
+    background: Path | None = None
+    """The background's spectrum, or `none`. By default the one that BACKFILE names."""
+    rmf: Path | None = None
+    """The redistribution matrix. By default the one that RESPFILE names."""
+    arf: Path | None = None
+    """The effective area, or `none`. By default the one that ANCRFILE names."""
 
 
 class CutoutOptions(ReportOptions, CutoutSettings, TileSettings):
@@ -60,9 +94,36 @@ class MosaicOptions(ReportOptions, MosaicSettings, TileSettings):
     """Of `sift mosaic`."""
 
 
+class ClusterOptions(ReportOptions, ClusterSettings, MethodSettings):
+    """Of `sift cluster`."""
+
+    compare: str | None = None
+    """A column of the catalogue, such as known types, to set the clusters against in the report."""
+    model: str | Path | None = None
+    """A store in whose trained space, and among whose clusters, these sources are placed."""
+
+
+class PopulationOptions(ClusterOptions, EncoderSettings, CutoutOptions):
+    """Of `sift population`."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        clash = sorted({"latent", "epochs", "architecture", "ratios"} & self.model_fields_set)
+        if self.model is not None and clash:
+            raise ValueError(f"--model brings its own networks; drop {flag(clash[0])}")
+        if self.method == "paper" and self.size % 8:
+            raise ValueError(
+                "the paper's network halves a cutout three times; make --size a multiple of 8"
+            )
+        return self
+
+
 COMMANDS: dict[str, type[RunOptions]] = {
     "cube": CubeOptions,
     "segment": SegmentOptions,
+    "fit": FitOptions,
     "cutouts": CutoutOptions,
     "mosaic": MosaicOptions,
+    "population": PopulationOptions,
+    "cluster": ClusterOptions,
 }

@@ -9,6 +9,7 @@ import xarray as xr
 from sift_dask.compute.progress import Reporter
 from sift_dask.core.errors import InputError
 from sift_dask.core.files import replacing
+from sift_dask.store.provenance import digest
 from sift_dask.store.reading import open_store
 
 if TYPE_CHECKING:
@@ -53,7 +54,7 @@ def check_report_path(store: str | os.PathLike[str], *, overwrite: bool) -> None
 
 
 def refresh_report(root: Path, run: xr.DataTree, product: str, *, quiet: bool) -> None:
-    """Write the report that ends with `product`, unless the one that is there is the same."""
+    """Write the report about `product`, unless the one that is there is the same."""
     reporter, path = Reporter(quiet=quiet), report_path(root)
     if path.exists() and f'"{_stamp(run, product)}"' in _head(path):
         reporter.say("report: up to date")
@@ -73,7 +74,8 @@ def _write(store: str | os.PathLike[str], run: xr.DataTree, product: str | None)
 
 
 def _stamp(run: xr.DataTree, product: str) -> str:
-    return f"sift_dask {run[product].attrs['provenance']['key']}"
+    keys = [each.attrs["provenance"]["key"] for each in run.children.values()]
+    return f"sift_dask {digest([product, keys])}"
 
 
 def _head(path: Path) -> str:

@@ -11,6 +11,7 @@ import xarray as xr
 from sift_dask.compute.engine import Engine, start_engine
 from sift_dask.compute.progress import Reporter
 from sift_dask.core.errors import StoreError
+from sift_dask.core.schema import PRODUCTS
 from sift_dask.store.provenance import Input, Recipe
 from sift_dask.store.reading import finished_products, open_product, open_store, stale_products
 from sift_dask.store.writer import DATA_ROLE, Writer, check_destination, lock_store
@@ -39,19 +40,38 @@ class Step:
 
 
 def run_workflow(
-    store: str | os.PathLike[str], steps: Sequence[Step], options: RunOptions
+    store: str | os.PathLike[str],
+    steps: Sequence[Step],
+    options: RunOptions,
+    optional: Sequence[str] = (),
 ) -> xr.DataTree:
-    """Bring a store and its report up to date, and open it. After a dry run the tree is empty."""
+    """Bring a store and its report up to date, and open it. After a dry run the tree is empty.
+
+    Of the `optional` products, those that are not among the steps are removed.
+    """
     root, reporting = _store_path(store), getattr(options, "report", False)
     if reporting:
         check_report_path(root, overwrite=options.overwrite)
-    _run_steps(root, steps, options)
+    _run_steps(root, steps, options, optional)
     if options.dry_run:
         return xr.DataTree()
     run = open_store(root, warn=False)
     if reporting:
-        refresh_report(root, run, steps[-1].name, quiet=options.quiet)
+        refresh_report(
+            root,
+            run,
+            next(s.name for s in steps if s.name in ("segments", steps[-1].name)),
+            quiet=options.quiet,
+        )
     return run
+
+
+def check_device(device: str, options: RunOptions) -> None:
+    """Refuse `cuda` at once, where it is this machine that would have to have it."""
+    if device == "cuda" and options.scheduler in (None, "threads", "local"):
+        from sift_dask.models.training import choose_device
+
+        choose_device(device, worthwhile=True)
 
 
 def _store_path(store: str | os.PathLike[str]) -> Path:
@@ -61,7 +81,9 @@ def _store_path(store: str | os.PathLike[str]) -> Path:
     return Path(store).expanduser().resolve()
 
 
-def _run_steps(root: Path, steps: Sequence[Step], options: RunOptions) -> None:
+def _run_steps(
+    root: Path, steps: Sequence[Step], options: RunOptions, optional: Sequence[str]
+) -> None:
     """Bring the store up to date or, in a dry run, say what that would take."""
     reporter, recipes = Reporter(quiet=options.quiet), _recipes(steps)
     if options.dry_run:
@@ -83,7 +105,14 @@ def _run_steps(root: Path, steps: Sequence[Step], options: RunOptions) -> None:
                 dataset = step.build(Context(products, engine, writer.scratch(step.name, recipe)))
                 folder = writer.write(step.name, recipe, dataset, engine)
             folders[step.name] = writer.offer(step.name, folder)
-        writer.commit(keep_only=list(recipes) if replacing else None)
+        unwanted = [
+            name
+            for name in (PRODUCTS if replacing else optional)
+            if name not in recipes and (root / name).exists()
+        ]
+        writer.commit(unwanted)
+        if unwanted:
+            reporter.say(f"Removed, as no part of this run: {', '.join(unwanted)}")
         if stale := stale_products(finished_products(str(root))):
             reporter.say(f"Now out of date, until their command runs again: {', '.join(stale)}")
 

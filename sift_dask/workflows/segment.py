@@ -12,13 +12,13 @@ from sift_dask.core.errors import InputError
 from sift_dask.core.products import SpectralAxis, conform, grid_of
 from sift_dask.models.settings import VaeSettings
 from sift_dask.spectra.bands import choose_bands, sum_bands
-from sift_dask.spectra.extraction import category_spectra
-from sift_dask.spectra.settings import BandSettings, CubeSettings, ExtractionSettings
+from sift_dask.spectra.settings import BandSettings, CubeSettings
 from sift_dask.store.provenance import Input
 from sift_dask.store.reading import open_product, product_input
 from sift_dask.workflows.cube import Inputs, as_sources, build_cube, cube_step, identify, name_of
+from sift_dask.workflows.fitting import OPTIONAL, Extraction
 from sift_dask.workflows.options import SegmentOptions
-from sift_dask.workflows.run import Context, Step, run_workflow
+from sift_dask.workflows.run import Context, Step, check_device, run_workflow
 
 
 def segment(inputs: Inputs, store: str | os.PathLike[str], **options: Any) -> xr.DataTree:
@@ -28,15 +28,13 @@ def segment(inputs: Inputs, store: str | os.PathLike[str], **options: Any) -> xr
     of `sift segment`. Returns the store as a lazy tree, which is empty after a dry run.
     """
     settings, sources = SegmentOptions.parse(options), as_sources(inputs)
-    if settings.device == "cuda" and settings.scheduler in (None, "threads"):
-        from sift_dask.models.training import choose_device
-
-        choose_device("cuda", worthwhile=True)
+    check_device(settings.device, settings)
     stages = _Stages(settings, str(name_of(sources[0])))
     return run_workflow(
         store,
         [cube_step(sources, settings.part(CubeSettings), settings.train), *stages.steps()],
         settings,
+        optional=OPTIONAL,
     )
 
 
@@ -46,6 +44,10 @@ class _Stages:
 
     options: SegmentOptions
     name: str
+
+    @property
+    def extraction(self) -> Extraction:
+        return Extraction(self.options, self.name)
 
     def steps(self) -> list[Step]:
         options = self.options
@@ -68,15 +70,11 @@ class _Stages:
             )
         applied = {"seed": options.seed, "neighbours": options.neighbours}
         return [
+            *self.extraction.response_steps(),
             bands,
             model,
             Step("segments", self._segments, applied, after=["bands", "model"]),
-            Step(
-                "spectra",
-                self._spectra,
-                self._values(ExtractionSettings),
-                after=["cube", "segments"],
-            ),
+            *self.extraction.steps(),
         ]
 
     def _values(self, kind: Any) -> dict[str, Any]:
@@ -92,6 +90,7 @@ class _Stages:
 
     def _bands(self, context: Context) -> xr.Dataset:
         cube = context.products["cube"]
+        self.extraction.check(cube)
         if self.options.model is None:
             chosen = choose_bands(
                 cube, self.options.part(BandSettings), self.options.method, self.name
@@ -134,7 +133,3 @@ class _Stages:
 
         model, bands = context.products["model"], context.products["bands"]
         return apply_model(model, bands, neighbours=self.options.neighbours, seed=self.options.seed)
-
-    def _spectra(self, context: Context) -> xr.Dataset:
-        cube, segments = context.products["cube"], context.products["segments"]
-        return category_spectra(cube, segments, self.options.part(ExtractionSettings))

@@ -2,21 +2,31 @@
 
 import glob
 import os
+import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import xarray as xr
 
+from sift_dask.core.beam import Beam
 from sift_dask.core.errors import InputError
-from sift_dask.core.sky import Projection, named_frame
+from sift_dask.core.products import find_column, user_columns
+from sift_dask.core.sky import Frame, Projection, named_frame
 from sift_dask.formats.fitsfile import FitsFile
 from sift_dask.formats.maps import read_grid
 from sift_dask.imaging.beams import target_beam
 from sift_dask.imaging.index import bands_of, index_tiles, mask_band, unpack
 from sift_dask.imaging.mosaic import fit_grid, make_mosaic, tiles_on_grid
-from sift_dask.imaging.settings import CutoutSettings, MosaicSettings, TileSettings
+from sift_dask.imaging.settings import (
+    CutoutSettings,
+    MosaicSettings,
+    SmoothingSettings,
+    TileSettings,
+)
+from sift_dask.imaging.tile import Band
 from sift_dask.store.provenance import Input, digest
 from sift_dask.store.writer import DATA_ROLE
 from sift_dask.workflows.options import CutoutOptions, MosaicOptions
@@ -24,7 +34,7 @@ from sift_dask.workflows.run import Context, Step, run_workflow
 
 _TILE_HASH_LIMIT = 2**20
 """A survey is too large to read just to see whether it has changed."""
-_FITS_NAMES = "*.[fF][iI][tT]*"
+_FITS_NAMES = re.compile(r"\.\w*f(its?|ts)(\.gz|\.fz)?$", re.IGNORECASE)
 
 
 def cutouts(
@@ -58,14 +68,18 @@ def mosaic(store: str | os.PathLike[str], **options: Any) -> xr.DataTree:
     )
 
 
-def cutout_steps(catalog: Path, options: CutoutOptions, *, paper: bool = False) -> list[Step]:
-    """The steps up to `cutouts`. The catalogue is checked before any tile is read."""
+def cutout_steps(
+    catalog: Path, options: CutoutOptions, *, paper: bool = False, column: str | None = None
+) -> list[Step]:
+    """The steps up to `cutouts`. The catalogue, and that it has `column`, is checked first."""
     from sift_dask.formats.catalogues import read_catalogue
     from sift_dask.imaging.cutouts import check_catalogue
 
     settings, masks = options.part(CutoutSettings), _expand("mask", options.mask)
     inputs = [Input.of(DATA_ROLE, catalog), *_identify("mask", masks)]
     catalogue = read_catalogue(catalog, settings)
+    if column is not None:
+        find_column(xr.Dataset(coords=user_columns(catalogue.others)), column, str(catalog))
     check_catalogue(catalogue, len(options.band), settings, str(catalog))
     values = settings.model_dump(mode="json", exclude={"mask"}) | {
         "masks": {k: len(v) for k, v in masks.items()}
@@ -106,12 +120,9 @@ def _build_mosaic(settings: MosaicSettings, context: Context) -> xr.Dataset:
         if settings.like
         else fit_grid(bands, settings)
     )
-    if settings.like:
-        bands = tiles_on_grid(bands, grid, str(settings.like))
-    target = target_beam(bands, settings, Projection(grid.wcs()).frame)
-    return make_mosaic(
-        unpack(bands, context.scratch, context.engine.map), tiles.attrs["bands"], grid, target
-    )
+    used = tiles_on_grid(bands, grid, str(settings.like)) if settings.like else bands
+    bands, target = _readable(bands, used, settings, Projection(grid.wcs()).frame, context)
+    return make_mosaic(bands, tiles.attrs["bands"], grid, target)
 
 
 def _build_cutouts(
@@ -125,14 +136,30 @@ def _build_cutouts(
             f"--band {name} holds cubes, and cutouts are of images. Give a moment map, or use "
             "sift mosaic"
         )
-    bands = tiles_in_use(bands_of(tiles), catalogue, settings)
-    target = target_beam(bands, settings, named_frame(settings.frame))
+    bands = bands_of(tiles)
+    bands, target = _readable(
+        bands,
+        tiles_in_use(bands, catalogue, settings),
+        settings,
+        named_frame(settings.frame),
+        context,
+    )
     own = unpack(
         [mask_band(name, paths, scratch, map) for name, paths in masks.items()], scratch, map
     )
-    return make_cutouts(
-        catalogue, unpack(bands, scratch, map), {each.name: each for each in own}, target, settings
-    )
+    return make_cutouts(catalogue, bands, {each.name: each for each in own}, target, settings)
+
+
+def _readable(
+    bands: list[Band], used: list[Band], settings: SmoothingSettings, frame: Frame, context: Context
+) -> tuple[list[Band], Beam | None]:
+    """The tiles in use, unpacked, and their beam. A band with none keeps one, to describe it."""
+    target = target_beam([band for band in used if band.tiles] or bands, settings, frame)
+    kept = [
+        own if own.tiles else replace(band, tiles=band.tiles[:1])
+        for band, own in zip(bands, used, strict=True)
+    ]
+    return unpack(kept, context.scratch, context.engine.map), target
 
 
 def _expand(flag: str, patterns: Mapping[str, Sequence[str]]) -> dict[str, list[Path]]:
@@ -143,7 +170,7 @@ def _expand(flag: str, patterns: Mapping[str, Sequence[str]]) -> dict[str, list[
         for pattern in own:
             path = Path(pattern).expanduser()
             if path.is_dir():
-                matches = list(path.glob(_FITS_NAMES))
+                matches = [each for each in path.iterdir() if _FITS_NAMES.search(each.name)]
             elif path.exists():
                 matches = [path]
             elif path.parent.is_dir():

@@ -1,0 +1,115 @@
+"""Whether the errors of line fits are true, and their speed and results beside Sherpa's."""
+
+import importlib.util
+import json
+import os
+import shutil
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+import sift_dask as sift
+from benchmarks.measure import DATA_VARIABLE, SIFT, peer, process, target
+from sift_dask.core.response import Response
+from sift_dask.formats.fitsfile import FitsFile
+from sift_dask.formats.ogip import read_response
+from sift_dask.simulate.spectra import TYCHO, as_spectra, count_rates
+from sift_dask.spectra.fits import fit_spectra
+from sift_dask.spectra.settings import LineSettings
+
+DRAWS = 200
+TABLE = Path(sift.__file__).parent / "data" / "xsect_tbabs_wilm.fits"
+
+
+def pulls(response: Response) -> None:
+    """Only a line that is detected in every draw has pulls that no selection has bent."""
+    rng, settings, rates = (
+        np.random.default_rng(101),
+        LineSettings(nh=0),
+        count_rates(response, TYCHO),
+    )
+    for name, seconds in (("bright", 1e5), ("faint", 2e3)):
+        lines = fit_spectra(
+            as_spectra(rng.poisson(rates * seconds, (DRAWS, len(rates))), response, seconds),
+            response,
+            settings,
+            None,
+        )
+        print(
+            f"\n{name}: {lines.model.sum('energy').mean():,.0f} counts, "
+            f"{(lines.status == 'converged').sum():d} of {DRAWS} converged"
+        )
+        for line, truth in TYCHO.items():
+            own = lines.sel(line=line)
+            for quantity in ("flux", "centroid", "width") if own.detected.all() else ("flux",):
+                pull = (
+                    (own[quantity] - getattr(truth, quantity)) / own[f"{quantity}_error"]
+                ).values
+                mean, rms = np.nanmean(pull), np.sqrt(np.nanmean(pull**2))
+                met = "met" if abs(mean) <= 0.2 and 0.8 <= rms <= 1.25 else "MISSED"
+                print(
+                    f"  {line:12} {quantity:9} mean {mean:+.2f}, rms {rms:.2f}, detected "
+                    f"{int(own.detected.sum()):3}: {met}"
+                )
+    plain = count_rates(response, {}) * 1e5
+    lines = fit_spectra(
+        as_spectra(rng.poisson(plain, (DRAWS, len(plain))), response, 1e5), response, settings, None
+    )
+    target(f"\ndetections in {DRAWS} featureless spectra", int(lines.detected.sum()), most=0)
+
+
+def against_sherpa(spectrum: Path, folder: Path) -> None:
+    store, answer = folder / "fit.zarr", folder / "sherpa.json"
+    for errors, flags in (("covar", []), ("conf", ["--asymmetric"])):
+        ours = process(
+            [*SIFT, "fit", spectrum, "-o", store, "--quiet", "--no-report", *flags], store
+        )
+        theirs = process([*peer("sherpa_fit"), spectrum, TABLE, errors, answer], repeats=1)
+        found, run = json.loads(answer.read_text()), sift.open(store)
+        spectra, response = (
+            run["spectra"].to_dataset().compute(),
+            Response.of(run["response"].to_dataset()),
+        )
+        start = time.perf_counter()
+        lines = fit_spectra(spectra, response, LineSettings(asymmetric=bool(flags)), None).isel(
+            category=0
+        )
+        seconds = time.perf_counter() - start
+        print(
+            f"\nWith errors as Sherpa's {errors}:\n  sift fit {ours}, fitting {seconds:.2f} s, C "
+            f"{lines.cstat:.2f}"
+        )
+        print(f"  Sherpa   {theirs}, fitting {found['seconds']:.2f} s, C {found['cstat']:.2f}")
+        target("  speed of the fit", found["seconds"] / seconds, least=5)
+        print(f"  speed of the whole process: {theirs.seconds / ours.seconds:.2f}")
+        shifts = [
+            abs(lines[quantity].sel(line=name) - value) / lines[f"{quantity}_error"].sel(line=name)
+            for element, values in found["lines"].items()
+            for name in ["Fe_K_alpha" if element == "Fe" else f"{element}_He_alpha"]
+            for quantity, value in zip(("centroid", "width", "flux"), values, strict=True)
+        ]
+        target("  largest difference, in errors", float(np.max(shifts)), most=0.2)
+        shutil.rmtree(store)
+
+
+def main() -> None:
+    spectrum = Path(os.environ[DATA_VARIABLE]) / "xray/spectra/tycho_obs10903/thing-tycho.pi"
+    with tempfile.TemporaryDirectory() as scratch:
+        if importlib.util.find_spec("sherpa"):
+            against_sherpa(spectrum, Path(scratch))
+        else:
+            print("Sherpa is not installed, so it is left out")
+        pulls(
+            read_response(
+                *(
+                    FitsFile.prepare(spectrum.with_suffix(each), Path(scratch))
+                    for each in (".rmf", ".arf")
+                )
+            )
+        )
+
+
+if __name__ == "__main__":
+    main()

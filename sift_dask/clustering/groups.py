@@ -1,0 +1,211 @@
+"""Clusters of sources: found on a sample of their embeddings, then given to any other."""
+
+import itertools
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from sift_dask.clustering import umap
+from sift_dask.clustering.neighbours import nearest, nearest_others
+from sift_dask.clustering.significance import MIN_SOURCES, SOME_GAP, Gap, gaps
+from sift_dask.core.arrays import Array, Map, serial_map
+
+PAPER_DIMS = (4, 6, 8, 10, 12)
+PAPER_EPS = (0.30, 0.35, 0.40, 0.45)
+RAW_EPS = (0.5, 0.75, 1.0)
+
+_NEIGHBOURS, _PAPER_NEIGHBOURS = 15, 10
+_DIMS = 6
+_SEEDS, _FEW_SEEDS = 5, 2
+_MANY = 2000
+_MIN_SAMPLES = 5
+_GAP_DEPTHS = (0.3, 0.55)
+_BULK = 0.8
+_VOTERS = 10
+_OUTLYING = 2.5
+"""The anomaly score from which a source belongs to no cluster."""
+
+
+class Experiment(NamedTuple):
+    name: str
+    dims: int
+    """0 for the latents themselves."""
+    eps: float
+    """NaN for HDBSCAN."""
+    labels: Array
+
+
+class Found(NamedTuple):
+    experiments: list[Experiment]
+    labels: Array
+    map: Array
+    """(point, 2), for display."""
+
+
+def find_groups(points: Array, *, seed: int, map: Map = serial_map) -> Found:
+    """HDBSCAN on several UMAP layouts side by side, which averages out the chance in each."""
+    count = _SEEDS if len(points) <= _MANY else _FEW_SEEDS
+    *layouts, flat = _layouts(points, _NEIGHBOURS, [_DIMS] * count, seed, map)
+    if len(points) < MIN_SOURCES:
+        return Found([], np.zeros(len(points), int), flat)
+    *each, together = map(
+        partial(_dense_groups, points), [*layouts, np.hstack(layouts)], "finding clusters"
+    )
+    experiments = [
+        Experiment(f"seed {i}", _DIMS, np.nan, labels) for i, labels in enumerate(each, 1)
+    ]
+    return Found(
+        [*experiments, Experiment("all seeds", _DIMS * count, np.nan, together)], together, flat
+    )
+
+
+def paper_sweep(points: Array, *, seed: int, map: Map = serial_map) -> Found:
+    """DBSCAN on the latents, then on UMAP layouts as in Table 2 of the paper: A1 to E4."""
+    from sklearn.cluster import DBSCAN
+
+    def experiment(name: str, dims: int, space: Array, eps: float) -> Experiment:
+        return Experiment(
+            name, dims, eps, by_size(DBSCAN(eps, min_samples=_MIN_SAMPLES).fit_predict(space))
+        )
+
+    *layouts, flat = _layouts(points, _PAPER_NEIGHBOURS, list(PAPER_DIMS), seed, map)
+    experiments = [experiment(f"raw{i}", 0, points, eps) for i, eps in enumerate(RAW_EPS, 1)]
+    for (letter, space), (i, eps) in itertools.product(
+        zip("ABCDE", layouts, strict=True), enumerate(PAPER_EPS, 1)
+    ):
+        experiments.append(experiment(f"{letter}{i}", space.shape[1], space, eps))
+    return Found(experiments, next(each.labels for each in experiments if each.name == "C3"), flat)
+
+
+def by_size(labels: Array) -> Array:
+    """Clusters numbered from the largest down. Outliers stay -1."""
+    names, sizes = np.unique(labels[labels >= 0], return_counts=True)
+    numbers = np.full(labels.max() + 2, -1)
+    numbers[names[np.argsort(-sizes, kind="stable")]] = np.arange(len(names))
+    return np.asarray(numbers[labels])
+
+
+def _layouts(points: Array, neighbours: int, dims: list[int], seed: int, map: Map) -> list[Array]:
+    """One for each of `dims`, and last a flat one for display."""
+    if len(points) < 4:
+        return [np.pad(points, [(0, 0), (0, max(dims))])[:, :size] for size in (*dims, 2)]
+    jobs = [(size, 0.0, seed + i) for i, size in enumerate(dims, 1)] + [(2, 0.1, seed)]
+    with threadpool_limits(1):
+        return map(partial(_layout, umap.fuzzy_graph(points, neighbours), points), jobs, "UMAP")
+
+
+def _layout(graph: "umap.sparse.coo_array", points: Array, job: tuple[int, float, int]) -> Array:
+    return umap.layout(graph, points, job[0], min_dist=job[1], seed=job[2])
+
+
+def _dense_groups(points: Array, space: Array) -> Array:
+    from sklearn.cluster import HDBSCAN
+
+    size = int(np.clip(len(points) // 12, 5, 12))
+    labels = HDBSCAN(size, min_samples=_MIN_SAMPLES, copy=True).fit_predict(space)
+    return _joined(points, labels) if labels.max() > 0 else np.zeros_like(labels)
+
+
+def _joined(points: Array, labels: Array) -> Array:
+    """UMAP tears smooth regions apart. Neighbours with no gap between them in the embedding itself
+    are joined again, the closest first. The less distinct the groups, the deeper a gap must be."""
+    from sklearn.metrics import silhouette_score
+
+    some = np.flatnonzero(labels >= 0)[:: len(points) // _MANY + 1]
+    distinct = (
+        silhouette_score(points[some], labels[some]) if len(np.unique(labels[some])) > 1 else 1
+    )
+    deepest = np.clip(1.5 * distinct, *_GAP_DEPTHS)
+
+    def joinable(gap: Gap) -> bool:
+        """The last division of the bulk of the sources goes only if it has no dip at all."""
+        bulk = np.isin(labels, gap[:2]).sum() > _BULK * np.sum(labels >= 0)
+        return bool(gap.depth > (SOME_GAP if bulk else deepest))
+
+    def cost(gap: Gap) -> float:
+        first, second = points[labels == gap.first], points[labels == gap.second]
+        return float(
+            np.square(first.mean(axis=0) - second.mean(axis=0)).sum()
+            / (1 / len(first) + 1 / len(second))
+        )
+
+    while len(pairs := gaps(points, labels)) > 1 and (
+        shallow := [each for each in pairs if joinable(each)]
+    ):
+        closest = min(shallow, key=cost)
+        labels = np.where(labels == closest.second, closest.first, labels)
+    return by_size(labels)
+
+
+@dataclass(frozen=True)
+class References:
+    """Labelled points that any other is placed among, the same way whatever it comes with."""
+
+    points: Array
+    labels: Array
+    map: Array
+    spacing: float
+    """The median distance of a source to its neighbours."""
+    vote: bool
+    """Whether the neighbours decide the label, rather than the nearest reference alone."""
+
+    def place(self, points: Array) -> dict[str, Array]:
+        """Label, confidence, anomaly score and map position; blank for rows that are not finite."""
+        good = np.isfinite(points).all(axis=1)
+        placed = {
+            "label": np.full(len(points), -1, np.int32),
+            "confidence": np.full(len(points), np.nan, np.float32),
+            "anomaly": np.full(len(points), np.nan, np.float32),
+            "map": np.full((len(points), 2), np.nan, np.float32),
+            "nearest": np.full(len(points), -1, np.int32),
+        }
+        for name, values in zip(placed, self._place(points[good]), strict=True):
+            placed[name][good] = values
+        return placed
+
+    def _place(self, points: Array) -> tuple[Array, ...]:
+        distances, rows = nearest(points, self.points, _VOTERS + 1)
+        anomaly = _without_self(distances).mean(axis=1) / self.spacing
+        voters = self.labels[rows]
+        weights = np.exp(-np.square((distances - distances[:, :1]) / self.spacing)) * (
+            (voters >= 0) | (not self.vote)
+        )
+        support = ((voters[:, :, None] == voters[:, None]) * weights[:, None]).sum(axis=2)
+        winner = np.arange(len(points)), support.argmax(axis=1) * self.vote
+        label = np.where(
+            self.vote & (anomaly > _OUTLYING) & (self.labels.max() > 0), -1, voters[winner]
+        )
+        confidence = support[winner] / np.maximum(
+            np.exp(-np.square((distances - distances[:, :1]) / self.spacing)).sum(axis=1), 1e-30
+        )
+        pull = (voters[:, :3] == voters[:, :1]) / (
+            distances[:, :3].astype(np.float64) + 1e-9 * self.spacing
+        ) ** 2
+        position = (pull[..., None] * self.map[rows[:, :3]]).sum(axis=1) / pull.sum(
+            axis=1, keepdims=True
+        )
+        return label, confidence * (label >= 0), anomaly, position, rows[:, 0]
+
+
+def _without_self(distances: Array) -> Array:
+    return (
+        np.where(distances[:, :1] == 0, distances[:, 1:], distances[:, :-1])
+        if distances.shape[1] > 1
+        else distances
+    )
+
+
+def typical_spacing(points: Array) -> float:
+    """See `References.spacing`."""
+    return float(np.median(isolation(points, points))) or 1.0
+
+
+def isolation(points: Array, references: Array) -> Array:
+    """The mean distance to the nearest references."""
+    return np.asarray(
+        nearest_others(points, references, _VOTERS)[0].sum(axis=1)
+        / max(min(_VOTERS, len(references) - 1), 1)
+    )

@@ -1,0 +1,204 @@
+"""Train the autoencoders of cutouts, and embed any cutouts with them."""
+
+import os
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from sift_dask.core.arrays import Array
+from sift_dask.models import scaling, training
+from sift_dask.models.cae import PaperNetwork
+from sift_dask.models.polar import PolarNetwork, fourier_features
+from sift_dask.models.scaling import Scaled
+from sift_dask.models.settings import EncoderSettings
+
+NETWORKS = 4
+"""The default method joins this many. Several short runs agree better than one long one."""
+VALIDATION_SHARE = 0.05
+_BATCH = 32
+"""Batches are padded to this size, so that a source's latents do not depend on its company."""
+
+
+@dataclass(frozen=True)
+class Design:
+    """All that fixes a network's shape."""
+
+    method: str
+    bands: int
+    size: int
+    latent: int
+    architecture: str
+
+    @classmethod
+    def of(cls, settings: EncoderSettings, bands: int, size: int) -> "Design":
+        latent = settings.latent or (64 if settings.method == "paper" else 16)
+        return cls(settings.method, bands, size, latent, settings.architecture)
+
+    @property
+    def paper(self) -> bool:
+        return self.method == "paper"
+
+    def network(self, seed: int = 0) -> PaperNetwork | PolarNetwork:
+        if self.paper:
+            return training.new_network(
+                partial(PaperNetwork, self.bands, self.latent, self.size, self.architecture), seed
+            )
+        return training.new_network(partial(PolarNetwork, self.bands, self.latent), seed)
+
+    def scale(self, flux: Array, compact: Array) -> Scaled:
+        return (scaling.min_max if self.paper else scaling.robust)(flux, compact)
+
+
+class Trained(NamedTuple):
+    weights: Array
+    losses: Array
+    """(training and validation, epoch)."""
+    device: str
+
+
+def train_network(
+    design: Design,
+    scaled: Scaled,
+    settings: EncoderSettings,
+    checkpoint: training.Checkpoint | None,
+    progress: Callable[[int, int], None],
+) -> Trained:
+    """The paper's network holds 5% of the sources out. The default learns from them all."""
+    device, count = training.choose_device(settings.device, worthwhile=True), len(scaled.images)
+    order = torch.from_numpy(np.random.default_rng(settings.seed).permutation(count)).to(device)
+    held_out = max(1, round(VALIDATION_SHARE * count)) * design.paper
+    # The paper's large network takes the whole machine; the default's small ones run side by side.
+    with training.threads(os.cpu_count() or 1 if design.paper else 1):
+        network = design.network(settings.seed).to(device)
+        loss, plan = (
+            network.loss(scaled, device, settings.seed),
+            network.plan(count, settings.epochs),
+        )
+        split, watch = (order[held_out:], order[:held_out]), training.Watch(checkpoint, progress)
+        losses = training.train(network, loss, split, plan, seed=settings.seed, watch=watch)
+    return Trained(training.weights_of(network), losses, device.type)
+
+
+def epoch_seconds(
+    design: Design, scaled: Scaled, settings: EncoderSettings, progress: Callable[[int, int], None]
+) -> float:
+    """Measured on up to 200 sources after a first epoch to warm up, and scaled to them all."""
+    some, times = Scaled(*(each[:200] for each in scaled)), []
+    train_network(
+        design,
+        some,
+        settings.model_copy(update={"epochs": 2}),
+        None,
+        lambda *_: times.append(time.monotonic()),
+    )
+    return (times[1] - times[0]) * len(scaled.images) / len(some.images)
+
+
+class Linear(NamedTuple):
+    centre: Array
+    matrix: Array
+
+    @classmethod
+    def principal(cls, features: Array, dims: int) -> "Linear":
+        centre = features.mean(axis=0, dtype=np.float64)
+        axes = np.linalg.eigh((features - centre).T @ (features - centre))[1][:, ::-1]
+        return cls(centre.astype(np.float32), axes[:, :dims].astype(np.float32))
+
+    def __call__(self, features: Array) -> Array:
+        # Not a matrix product, whose rounding depends on the number of rows.
+        return np.asarray(np.einsum("sf,fd->sd", features - self.centre, self.matrix))
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """Trained networks, as arrays, and the steps from their outputs to one embedding."""
+
+    design: Design
+    weights: Array
+    """(network, weight)."""
+    typical_ratio: Array
+    projection: Linear | None = None
+    baseline: Linear | None = None
+
+    def embed(self, flux: Array, compact: Array) -> dict[str, Array]:
+        """The variables of the `embedding` product, for (source, band, y, x)."""
+        assert self.projection is not None and self.baseline is not None
+        scaled = self.design.scale(flux, compact)
+        latents, decoded = self.apply(scaled.images)
+        known = scaled.known.sum(axis=(1, 2, 3))
+        return {
+            "latent": self.projection(np.hstack([latents, self.ratios(scaled)])),
+            "baseline": self.baseline(fourier_features(scaled.images)),
+            "reconstruction_error": np.sum(
+                scaled.known * (decoded - scaled.images) ** 2, axis=(1, 2, 3)
+            )
+            / np.maximum(known, 1),
+            "masked_fraction": 1
+            - known / (scaling.disc(self.design.size).sum() * self.design.bands),
+        }
+
+    def apply(self, images: Array) -> tuple[Array, Array]:
+        """Every network's latents side by side, and the mean of their reconstructions."""
+        padded = torch.from_numpy(np.pad(images, [(0, -len(images) % _BATCH), *[(0, 0)] * 3]))
+        latents, decoded = [], torch.zeros_like(padded)
+        with training.threads(1), torch.no_grad():
+            for weights in self.weights:
+                network = self.design.network()
+                training.load_weights(network, weights)
+                own = [network.encode(batch) for batch in padded.split(_BATCH)]
+                decoded += torch.cat(
+                    [
+                        network.reconstruct(*pair)
+                        for pair in zip(padded.split(_BATCH), own, strict=True)
+                    ]
+                )
+                latents.append(torch.cat(own))
+        count = len(self.weights)
+        return torch.cat(latents, dim=1).numpy()[: len(images)] / np.float32(
+            count**0.5
+        ), decoded.numpy()[: len(images)] / count
+
+    def ratios(self, scaled: Scaled) -> Array:
+        """Each band's logarithmic range over the source's mean. A missing band is typical."""
+        logs = np.log(scaled.amplitudes) - self.typical_ratio
+        present = np.isfinite(logs)
+        mean = np.sum(logs, axis=1, where=present, keepdims=True) / np.maximum(
+            present.sum(axis=1, keepdims=True), 1
+        )
+        return np.where(present, logs - mean, 0).astype(np.float32)
+
+    def fitted(self, scaled: Scaled, ratio_weights: Callable[[Array], Array] | None) -> "Encoder":
+        """With its projections. `ratio_weights` maps ratios to the matrix that lets them in."""
+        latents, bands, dims = self.apply(scaled.images)[0], self.design.bands, self.design.latent
+        shape = (
+            Linear(np.zeros(dims, np.float32), np.eye(dims, dtype=np.float32))
+            if self.design.paper
+            else Linear.principal(latents, dims)
+        )
+        mixing = (
+            np.zeros((bands, 0))
+            if ratio_weights is None or bands == 1
+            else ratio_weights(self.ratios(scaled))
+        )
+        matrix = np.zeros((latents.shape[1] + bands, dims + mixing.shape[1]), np.float32)
+        matrix[:-bands, :dims], matrix[-bands:, dims:] = shape.matrix, mixing
+        projection = Linear(np.append(shape.centre, np.zeros(bands, np.float32)), matrix)
+        return replace(
+            self,
+            projection=projection,
+            baseline=Linear.principal(fourier_features(scaled.images), 16),
+        )
+
+
+def typical_ratio(scaled: Scaled) -> Array:
+    """See `Encoder.ratios`."""
+    logs = np.log(scaled.amplitudes).T
+    return np.array(
+        [np.median(each[np.isfinite(each)]) if np.isfinite(each).any() else 0 for each in logs],
+        np.float32,
+    )

@@ -1,0 +1,280 @@
+"""Fit one spectrum: find its lines, measure those that are there, and limit the rest."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sift_dask.core.arrays import Array
+from sift_dask.spectra.line_model import (
+    COLUMN,
+    INDEX,
+    NORM,
+    PIVOT,
+    Folding,
+    Model,
+    background_basis,
+)
+from sift_dask.spectra.lines import RATIOS, Line
+from sift_dask.spectra.poisson import Problem, goodness
+from sift_dask.spectra.settings import LineSettings
+
+CONVERGED = "converged"
+MIN_COUNTS = 10
+
+_LIMIT_RISE = 2.706
+"""For 95%, on one side."""
+_SCAN_STEP = 0.005
+_PROMISING = 3.0
+"""Sigmas, at a fixed shape, from which a line's centroid and width are let go."""
+
+
+class Observed(NamedTuple):
+    """Over the fitted channels."""
+
+    counts: Array
+    seconds: float
+    background: Array | None
+    scale: Array
+
+
+@dataclass(frozen=True)
+class Fitter:
+    folding: Folding
+    energy: Array
+    lines: list[Line]
+    settings: LineSettings
+
+    def __call__(self, observed: Observed) -> dict[str, Any]:
+        """The values of the `lines` product; only `status`, unless the fit converged."""
+        if observed.counts.sum() < MIN_COUNTS:
+            return {"status": "too few counts"}
+        with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+            try:
+                return _Fitting(self, observed).result()
+            except np.linalg.LinAlgError:
+                return {"status": "did not converge"}
+
+
+class _Fitting:
+    def __init__(self, fitter: Fitter, observed: Observed) -> None:
+        self._settings, self._observed = fitter.settings, observed
+        behind = observed.background
+        basis = (
+            np.zeros((len(fitter.energy), 0))
+            if behind is None
+            else background_basis(behind, fitter.energy)
+        )
+        model = self._model = Model(
+            fitter.folding,
+            fitter.lines,
+            observed.seconds,
+            basis,
+            observed.scale,
+            absorbed=fitter.settings.absorb_lines,
+        )
+        counts = observed.counts if behind is None else np.concatenate([observed.counts, behind])
+        self._problem = Problem(model, counts.astype(float), model.lower, model.upper)
+        self._free = np.isin(np.arange(len(model.start)), [INDEX, *model.linear])
+        self._free[COLUMN] = fitter.settings.nh == "free"
+        start = model.start.copy()
+        start[COLUMN] = 0.7 if fitter.settings.nh == "free" else fitter.settings.nh
+        if behind is not None:
+            start[model.backgrounds] = (behind + 0.01 / len(behind)) @ basis / basis.sum(axis=0)
+        start[NORM] = 0.5 * observed.counts.sum() / model(start)[1][:, NORM].sum()
+        self._fit = self._problem.minimise(start, self._free)
+
+    def result(self) -> dict[str, Any]:
+        self._free_the_shapes()
+        significance = self._significances()
+        if self._hold_the_undetected(significance):
+            significance = self._significances()
+        if not self._fit.converged or not np.isfinite(self._fit.statistic):
+            return {"status": "did not converge"}
+        covariance = self._problem.covariance(self._fit.values, self._free)
+        detected = significance >= self._settings.detection_sigmas
+        return {
+            "status": CONVERGED,
+            "significance": significance,
+            "detected": detected,
+            **self._line_values(covariance, detected),
+            **self._ratios(covariance, detected),
+            **self._whole(covariance),
+        }
+
+    def _leaders(self) -> list[int]:
+        """The lines with a centroid and a flux of their own."""
+        own = 3 + 3 * np.arange(len(self._model.lines))
+        return list(
+            np.flatnonzero((self._model.centroids == own) & (self._model.fluxes == own + 2))
+        )
+
+    def _free_the_shapes(self) -> None:
+        """Strongest first, since a misplaced strong line would pass for its weak neighbours."""
+        model, waiting = self._model, self._leaders()
+        while waiting:
+            scans = {i: self._scan(i) for i in waiting}
+            best = max(scans, key=lambda i: scans[i][0])
+            if scans[best][0] < _PROMISING - 1:
+                return
+            waiting.remove(best)
+            centroid, variance, flux = 3 + 3 * best + np.arange(3)
+            moved = self._problem.held_at(self._fit, self._free, centroid, scans[best][1])
+            moved = min(moved, self._fit, key=lambda fit: fit.statistic)
+            without = self._problem.held_at(moved, self._free, flux, 0)
+            if without.statistic - moved.statistic >= _PROMISING**2:
+                self._free[centroid] = model.lines[best].search > 0
+                self._free[variance] = model.variances[best] == variance
+                self._fit = self._problem.minimise(moved.values, self._free)
+
+    def _scan(self, line: int) -> tuple[float, float]:
+        """A line's best signal to noise over the centroids that it may have, and where that is."""
+        model, values = self._model, self._fit.values.copy()
+        centroid, flux = model.centroids[line], model.fluxes[line]
+        expected, slopes = model(values)
+        residual = self._problem.counts - (expected - values[flux] * slopes[:, flux])
+        steps = int(model.lines[line].search / _SCAN_STEP)
+        places = model.lines[line].energy * (1 + _SCAN_STEP * np.arange(-steps, steps + 1))
+        shapes = model.shapes_at(line, places, values)
+        weighted = shapes / np.maximum(expected[: shapes.shape[1]], 1e-3)
+        scores = np.nan_to_num(
+            weighted @ residual[: shapes.shape[1]] / np.sqrt((weighted * shapes).sum(axis=1))
+        )
+        return float(scores.max()), float(
+            places[scores.argmax()].clip(model.lower[centroid], model.upper[centroid])
+        )
+
+    def _amplitudes(self) -> Array:
+        """What stays free when a line is taken out or limited: everything but the shapes."""
+        shapes = np.isin(
+            np.arange(len(self._free)), [*self._model.centroids, *self._model.variances]
+        )
+        return np.asarray(self._free & ~shapes)
+
+    def _significances(self) -> Array:
+        """The root of the rise of the statistic without each line."""
+        values, fluxes = self._fit.values, np.unique(self._model.fluxes)
+        errors = np.sqrt(self._problem.covariance(values, self._free).diagonal())
+        found = {}
+        for flux in fluxes:
+            # A line that is less than certain must hold up when its neighbours may move and widen.
+            free = self._amplitudes() if not 2 < values[flux] / errors[flux] < 8 else self._free
+            without = (
+                self._problem.held_at(self._fit, free, flux, 0) if values[flux] > 0 else self._fit
+            )
+            found[flux] = np.sqrt(max(without.statistic - self._fit.statistic, 0))
+        return np.array([found[flux] for flux in self._model.fluxes])
+
+    def _hold_the_undetected(self, significance: Array) -> bool:
+        """Put back the shape of a line that fell short, so that its flux is not that of a
+        chance peak."""
+        values, changed = self._fit.values.copy(), False
+        for line in self._leaders():
+            shape = 3 + 3 * line + np.arange(2)
+            if significance[line] < self._settings.detection_sigmas and self._free[shape].any():
+                values[shape], self._free[shape], changed = self._model.start[shape], False, True
+        if changed:
+            self._fit = self._problem.minimise(values, self._free)
+        return changed
+
+    def _line_values(self, covariance: Array, detected: Array) -> dict[str, Array]:
+        model, values, errors = self._model, self._fit.values, np.sqrt(covariance.diagonal())
+        measured = [
+            np.where(detected & self._free[each], 1, np.nan)
+            for each in (model.centroids, model.variances)
+        ]
+        variance, spread = values[model.variances], errors[model.variances]
+        width = np.sqrt(variance)
+        limits = {
+            flux: self._problem.profile(
+                self._fit, self._amplitudes(), flux, 1.6 * errors[flux], _LIMIT_RISE
+            )
+            for flux in np.unique(model.fluxes[~detected])
+            if np.isfinite(errors[flux])
+        }
+        bounded = (values <= model.lower) | (values >= model.upper)
+        found = {
+            "centroid": (values[model.centroids] + model.offsets) * measured[0],
+            "centroid_error": errors[model.centroids] * measured[0],
+            "width": width * measured[1],
+            "width_error": np.where(
+                variance > spread, spread / (2 * width), np.sqrt(variance + spread) - width
+            )
+            * measured[1],
+            "flux": values[model.fluxes] * model.ratios,
+            "flux_error": errors[model.fluxes] * model.ratios,
+            "flux_limit": np.array([limits.get(flux, np.nan) for flux in model.fluxes])
+            * model.ratios,
+            "at_limit": detected
+            & ((bounded & self._free)[model.centroids] | (values >= model.upper)[model.variances]),
+        }
+        return found | (
+            self._intervals(errors, detected, found) if self._settings.asymmetric else {}
+        )
+
+    def _intervals(
+        self, errors: Array, detected: Array, found: dict[str, Array]
+    ) -> dict[str, Array]:
+        """From the profile of the likelihood, with every other parameter free."""
+        model, intervals = self._model, {}
+        kinds = {"centroid": model.centroids, "width": model.variances, "flux": model.fluxes}
+        for side, sign in (("lower", -1), ("upper", 1)):
+            ends = np.full(len(errors), np.nan)
+            for each in np.unique([places[detected] for places in kinds.values()]):
+                if self._free[each]:
+                    ends[each] = self._problem.profile(
+                        self._fit, self._free, each, sign * errors[each], 1.0
+                    )
+            limits = (
+                ends[model.centroids] + model.offsets,
+                np.sqrt(ends[model.variances]),
+                ends[model.fluxes] * model.ratios,
+            )
+            for name, limit in zip(kinds, limits, strict=True):
+                intervals[f"{name}_error_{side}"] = np.where(
+                    detected, sign * (limit - found[name]), np.nan
+                )
+        return intervals
+
+    def _ratios(self, covariance: Array, detected: Array) -> dict[str, Any]:
+        model, values = self._model, self._fit.values
+        place = {line.name: i for i, line in enumerate(model.lines)}
+        ratios, errors = {}, {}
+        for top, bottom in RATIOS:
+            if top in place and bottom in place and detected[place[bottom]]:
+                pair = [place[top], place[bottom]]
+                fluxes, name = model.fluxes[pair], f"{top}/{bottom}"
+                above, below = values[fluxes] * model.ratios[pair]
+                slope = np.array([1 / below, -above / below**2]) * model.ratios[pair]
+                ratios[name], errors[name] = (
+                    above / below,
+                    np.sqrt(slope @ covariance[np.ix_(fluxes, fluxes)] @ slope),
+                )
+        return {"flux_ratio": ratios, "flux_ratio_error": errors}
+
+    def _whole(self, covariance: Array) -> dict[str, Any]:
+        values, counts = self._fit.values, self._observed.counts
+        expected, slopes = (each[: len(counts)] for each in self._model(values))
+        behind = self._model.backgrounds
+        norm, slope = (
+            values[NORM] * PIVOT ** values[INDEX],
+            PIVOT ** values[INDEX] * np.array([1, values[NORM] * np.log(PIVOT)]),
+        )
+        return {
+            "photon_index": values[INDEX] if values[NORM] > 0 else np.nan,
+            "photon_index_error": np.sqrt(covariance[INDEX, INDEX]),
+            "norm": norm,
+            "norm_error": np.sqrt(slope @ covariance[:2, :2] @ slope),
+            "nh": values[COLUMN],
+            "nh_error": np.sqrt(covariance[COLUMN, COLUMN]),
+            "cstat": self._fit.statistic,
+            "dof": len(self._problem.counts) - self._free.sum(),
+            "goodness": goodness(
+                counts,
+                expected,
+                int((self._free & (values > self._model.lower))[: behind.start].sum()),
+            ),
+            "model": expected,
+            "continuum": values[NORM] * slopes[:, NORM],
+            "background": slopes[:, behind] @ values[behind],
+        }

@@ -1,0 +1,195 @@
+"""An absorbed power law, Gaussian lines and a background, as counts and their derivatives."""
+
+from collections.abc import Sequence
+from functools import cache, cached_property, lru_cache
+from pathlib import Path
+
+import numpy as np
+from astropy.io import fits
+from scipy import sparse, special
+
+from sift_dask.core.arrays import Array
+from sift_dask.core.response import Response
+from sift_dask.spectra.lines import Line
+
+PIVOT = 3.0
+"""keV. The power law is normalised inside the fitted range, where that is best known."""
+NORM, INDEX, COLUMN = 0, 1, 2
+
+_ABSORPTION = Path(__file__).parent.parent / "data" / "xsect_tbabs_wilm.fits"
+_DENSE_ENTRIES = 2**22
+_WIDEST = 0.04
+"""Of a line's energy."""
+_KNOT_COUNTS = 40
+_KNOT_SPACING = 0.012
+"""Of the energy: about a CCD's resolution."""
+_MAX_KNOTS = 120
+
+
+class Folding:
+    """A response over the channels that are fitted."""
+
+    def __init__(self, response: Response, channels: Array) -> None:
+        full = sparse.csr_array(response.full[:, channels])
+        used = (full.sum(axis=1) > 0) & (response.photons.low > 0)
+        order = np.flatnonzero(used)[np.argsort(response.photons.low[used])]
+        self.low, self.high = response.photons.low[order], response.photons.high[order]
+        self.energy = np.sqrt(self.low * self.high)
+        self.matrix = (
+            full[order].toarray() if len(order) * len(channels) <= _DENSE_ENTRIES else full[order]
+        )
+        self.cross_section = _cross_section(self.low, self.high)
+
+    def continuum(self, index: float, column: float) -> Array:
+        """Counts a second for a norm of 1, and their derivatives by the index and the column."""
+        photons = (
+            (self.energy / PIVOT) ** -index
+            * np.exp(-column * self.cross_section)
+            * (self.high - self.low)
+        )
+        return np.asarray(
+            photons
+            * [np.ones_like(photons), -np.log(self.energy / PIVOT), -self.cross_section]
+            @ self.matrix
+        )
+
+    def line(self, centroid: float, variance: float, column: float) -> Array:
+        """For a flux of 1, and the derivatives by the centroid, the variance and the column."""
+        sigma = variance**0.5
+        rows = slice(
+            np.searchsorted(self.high, centroid - 6 * sigma),
+            np.searchsorted(self.low, centroid + 6 * sigma),
+        )
+        z = (np.array([self.low[rows], self.high[rows]]) - centroid) / sigma
+        density = np.exp(-0.5 * z * z) / np.sqrt(2 * np.pi)
+        photons, by_centroid, by_variance = np.diff(
+            [special.ndtr(z), -density / sigma, -density * z / (2 * variance)], axis=1
+        )[:, 0]
+        terms = np.array([photons, by_centroid, by_variance, -photons * self.cross_section[rows]])
+        return np.asarray(terms * np.exp(-column * self.cross_section[rows]) @ self.matrix[rows])
+
+
+class Model:
+    """Parameters: the power law's three; each line's centroid, variance and flux; the background's.
+
+    A tied line's own three are not used. The counts are the source's channels, then the background's.
+    """
+
+    def __init__(
+        self,
+        folding: Folding,
+        lines: Sequence[Line],
+        seconds: float,
+        basis: Array,
+        scale: Array,
+        *,
+        absorbed: bool,
+    ) -> None:
+        self.lines, self._seconds, self._absorbed = lines, seconds, absorbed
+        self._continuum, self._line = (
+            lru_cache(4)(folding.continuum),
+            lru_cache(16 * len(lines) + 64)(folding.line),
+        )
+        place = {line.name: 3 + 3 * i for i, line in enumerate(lines)}
+
+        def parameter(line: Line, tie: str | None, offset: int) -> int:
+            return place.get(tie or "", place[line.name]) + offset
+
+        self.centroids = np.array([parameter(each, each.follows, 0) for each in lines], int)
+        self.variances = np.array(
+            [parameter(each, each.width_of or each.follows, 1) for each in lines], int
+        )
+        self.fluxes = np.array([parameter(each, each.flux_of, 2) for each in lines], int)
+        energies = np.array([each.energy for each in lines])
+        self.offsets = energies - energies[(self.centroids - 3) // 3]
+        self.ratios = np.array(
+            [each.ratio if each.flux_of in place else 1.0 for each in lines], float
+        )
+        self.backgrounds = slice(3 + 3 * len(lines), None)
+        self._channels = len(scale)
+        self._behind = np.vstack([basis * scale[:, None], basis]) if basis.shape[1] else basis
+
+        narrowest = (
+            0.2
+            * (folding.high - folding.low)[
+                np.searchsorted(folding.high, energies).clip(max=len(folding.high) - 1)
+            ]
+        )
+        rows = [(0, 0, np.inf), (2, -3, 10), (0, 0, 100)]
+        for line, least in zip(lines, narrowest, strict=True):
+            widths = np.array(
+                [max(line.width * line.energy, least), least, max(_WIDEST * line.energy, 2 * least)]
+            )
+            rows += [
+                tuple(line.energy * (1 + line.search * np.array([0, -1, 1]))),
+                tuple(widths**2),
+                (0, 0, np.inf),
+            ]
+        self.start, self.lower, self.upper = np.array(
+            [*rows, *[(1, 1e-9, np.inf)] * basis.shape[1]], float
+        ).T.copy()
+
+    def __call__(self, values: Array) -> tuple[Array, Array]:
+        """Expected counts, and their derivatives as (count, parameter)."""
+        slopes = np.zeros((len(values), len(self._behind)))
+        source = slopes[:, : self._channels]
+        source[:3] = (
+            self._continuum(values[INDEX], values[COLUMN])
+            * np.array([1, values[NORM], values[NORM]])[:, None]
+        )
+        for centroid, variance, flux, offset, ratio in zip(
+            self.centroids, self.variances, self.fluxes, self.offsets, self.ratios, strict=True
+        ):
+            shape = ratio * self._line(
+                values[centroid] + offset, values[variance], values[COLUMN] * self._absorbed
+            )
+            source[flux] += shape[0]
+            source[centroid] += values[flux] * shape[1]
+            source[variance] += values[flux] * shape[2]
+            source[COLUMN] += values[flux] * self._absorbed * shape[3]
+        source *= self._seconds
+        slopes[self.backgrounds] = self._behind.T
+        return values[self.linear] @ slopes[self.linear], slopes.T
+
+    def shapes_at(self, line: int, centroids: Array, values: Array) -> Array:
+        """One line's counts in the source's channels, up to a factor, for each of `centroids`."""
+        variance, column = values[self.variances[line]], values[COLUMN] * self._absorbed
+        return np.array([self._line(each, variance, column)[0] for each in centroids])
+
+    @cached_property
+    def linear(self) -> Array:
+        """The parameters that the counts are proportional to."""
+        return np.concatenate(
+            [[NORM], np.unique(self.fluxes), np.arange(len(self.start))[self.backgrounds]]
+        )
+
+
+def background_basis(counts: Array, energy: Array) -> Array:
+    """Tents, (channel, knot), as close as the background's counts and a CCD's resolution allow."""
+    needed, knots, held = max(_KNOT_COUNTS, counts.sum() / _MAX_KNOTS / 4), [0], 0
+    spacing = max(_KNOT_SPACING, np.log(energy[-1] / energy[0]) / _MAX_KNOTS)
+    for i, count in enumerate(counts.tolist()):
+        held += count
+        if held >= needed and energy[i] > energy[knots[-1]] * (1 + spacing):
+            knots.append(i)
+            held = 0
+    knots[-1] = len(counts) - 1
+    return np.column_stack(
+        [np.interp(np.arange(len(counts)), knots, each) for each in np.eye(len(knots))]
+    )
+
+
+@cache
+def _absorption_table() -> tuple[Array, Array]:
+    table = fits.getdata(_ABSORPTION, 1)
+    return np.log(table["ENERGY"].astype(float)), np.log(table["SIGMA"].astype(float))
+
+
+def _cross_section(low: Array, high: Array) -> Array:
+    """In 1e-22 cm2, averaged over each bin. Past the table it falls as the cube of the energy."""
+    log_energy, (known, log_sigma) = np.log(np.linspace(low, high, 9)[1::2]), _absorption_table()
+    return np.asarray(
+        np.exp(
+            np.interp(log_energy, known, log_sigma) - 3 * np.maximum(log_energy - known[-1], 0)
+        ).mean(axis=0)
+    )

@@ -1,0 +1,142 @@
+"""Maximum likelihood for counts, by Fisher scoring within bounds."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from sift_dask.core.arrays import Array
+
+_STEPS = 200
+_CLOSE = 1e-4
+"""The fall of the statistic that a full step would bring, below which a fit has converged."""
+_FLOOR = 1e-12
+_PROFILE_STEPS, _PROFILE_CLOSE = 14, 0.01
+
+
+class Fit(NamedTuple):
+    values: Array
+    statistic: float
+    """Cash's, with the perfect model at 0."""
+    converged: bool
+
+
+@dataclass(frozen=True)
+class Problem:
+    model: Callable[[Array], tuple[Array, Array]]
+    counts: Array
+    lower: Array
+    upper: Array
+
+    def minimise(self, start: Array, free: Array) -> Fit:
+        values, damping = start.copy(), 1e-4
+        expected, slopes = self._evaluate(values)
+        statistic = cash(self.counts, expected)
+        for _ in range(_STEPS):
+            gradient = (self.counts / expected - 1) @ slopes
+            pinned = ((values <= self.lower) & (gradient < 0)) | (
+                (values >= self.upper) & (gradient > 0)
+            )
+            moving = np.flatnonzero(free & ~pinned & slopes.any(axis=0))
+            # Between the expected and the observed curvature, which differ where counts are few.
+            information, scale = _scaled_information(
+                slopes[:, moving], (expected + self.counts) / (2 * expected**2)
+            )
+            pull = gradient[moving] * scale
+            if pull @ np.linalg.solve(information + 1e-7 * np.eye(len(pull)), pull) < _CLOSE:
+                return Fit(values, statistic, True)
+            while damping < 1e7:
+                trial = values.copy()
+                trial[moving] += scale * np.linalg.solve(
+                    information + damping * np.eye(len(pull)), pull
+                )
+                trial = trial.clip(self.lower, self.upper)
+                new = self._evaluate(trial)
+                if (better := cash(self.counts, new[0])) < statistic:
+                    break
+                damping *= 8
+            else:
+                return Fit(values, statistic, bool(pull @ pull < 100 * _CLOSE))
+            # Along a valley that the data do not constrain, steps go on and gain nothing.
+            if statistic - better < _CLOSE / 10 and damping < 1:
+                return Fit(trial, better, True)
+            values, (expected, slopes), statistic, damping = (
+                trial,
+                new,
+                better,
+                max(damping / 8, 1e-7),
+            )
+        return Fit(values, statistic, False)
+
+    def covariance(self, values: Array, free: Array) -> Array:
+        """The inverse of the Fisher information. NaN for a parameter that changes nothing."""
+        expected, slopes = self._evaluate(values)
+        known = np.flatnonzero(free & slopes.any(axis=0))
+        information, scale = _scaled_information(slopes[:, known], 1 / expected)
+        covariance = np.full((len(values),) * 2, np.nan)
+        covariance[np.ix_(known, known)] = np.linalg.inv(
+            information + 1e-12 * np.eye(len(known))
+        ) * np.outer(scale, scale)
+        return covariance
+
+    def held_at(self, best: Fit, free: Array, parameter: int, value: float) -> Fit:
+        """The best fit with one parameter fixed."""
+        start, others = best.values.copy(), free.copy()
+        start[parameter], others[parameter] = value, False
+        return self.minimise(start, others)
+
+    def profile(self, best: Fit, free: Array, parameter: int, step: float, rise: float) -> float:
+        """Where the statistic has risen by `rise`, going the way of `step`; or else the bound."""
+        centre, last = best.values[parameter], best
+        inside, outside = (0.0, 0.0), None
+        for _ in range(_PROFILE_STEPS):
+            value = float(np.clip(centre + step, self.lower[parameter], self.upper[parameter]))
+            last = self.held_at(last, free, parameter, value)
+            # The root of the rise is nearly straight in the parameter.
+            root = np.sqrt(max(last.statistic - best.statistic, 0) / rise)
+            if abs(root - 1) < _PROFILE_CLOSE or (root < 1 and value != centre + step):
+                return value
+            inside, outside = (
+                ((value - centre, root), outside) if root < 1 else (inside, (value - centre, root))
+            )
+            if outside is None:
+                step *= min(1 / max(root, 1e-9), 10) * 1.02
+            else:
+                step = inside[0] + (outside[0] - inside[0]) * np.clip(
+                    (1 - inside[1]) / (outside[1] - inside[1]), 0.05, 0.95
+                )
+        return np.nan if outside is None else centre + step
+
+    def _evaluate(self, values: Array) -> tuple[Array, Array]:
+        expected, slopes = self.model(values)
+        return np.maximum(expected, _FLOOR), slopes
+
+
+def _scaled_information(slopes: Array, weights: Array) -> tuple[Array, Array]:
+    """With ones on its diagonal, and the scale of each parameter that makes it so."""
+    information = slopes.T * weights @ slopes
+    scale = 1 / np.sqrt(np.maximum(information.diagonal(), 1e-300))
+    return information * scale * scale[:, None], scale
+
+
+def cash(counts: Array, expected: Array) -> float:
+    return float(2 * special.kl_div(counts, expected).sum())
+
+
+def goodness(counts: Array, expected: Array, parameters: int) -> float:
+    """The statistic's excess over what a true model gives, in its standard deviations."""
+    few, draws = np.maximum(expected[expected < 30], _FLOOR)[:, None], np.arange(90)
+    chance = np.exp(special.xlogy(draws, few) - few - special.gammaln(draws + 1))
+    terms = 2 * special.kl_div(draws, few)
+    means, many = (chance * terms).sum(axis=1), expected[expected >= 30]
+    mean = means.sum() + np.sum(1 + 1 / (6 * many))
+    variance = np.sum(chance * (terms - means[:, None]) ** 2) + np.sum(2 + 2 / (3 * many))
+    return float(
+        (
+            cash(counts, np.maximum(expected, _FLOOR))
+            - (mean - parameters * min(1, mean / len(counts)))
+        )
+        / np.sqrt(variance)
+    )

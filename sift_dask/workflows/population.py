@@ -1,0 +1,197 @@
+"""`sift population` and `sift cluster`: from cutouts, or any vectors, to clusters."""
+
+import os
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from dask.base import tokenize
+
+from sift_dask.core.errors import InputError
+from sift_dask.core.products import find_column
+from sift_dask.models.settings import EncoderSettings
+from sift_dask.store.layout import is_store
+from sift_dask.store.provenance import Input
+from sift_dask.store.reading import open_product, open_store, product_input
+from sift_dask.store.writer import DATA_ROLE
+from sift_dask.workflows.options import ClusterOptions, PopulationOptions
+from sift_dask.workflows.run import Context, Step, check_device, run_workflow
+from sift_dask.workflows.survey import cutout_steps
+
+
+def population(
+    catalog: str | os.PathLike[str], store: str | os.PathLike[str], **options: Any
+) -> xr.DataTree:
+    """Find which sources of a catalogue look alike across bands, and write the explorer.
+
+    The keywords are those of `sift population`. Returns the store as a lazy tree.
+    """
+    settings, path = PopulationOptions.parse(options), Path(catalog).expanduser()
+    check_device(settings.device, settings)
+    trained = None if settings.model is None else open_product_of(str(settings.model), "encoder")
+    if trained is not None:
+        settings = _like_the_model(settings, trained)
+    steps = cutout_steps(path, settings, paper=settings.method == "paper", column=settings.compare)
+
+    def from_embedding(function: str) -> Any:
+        # Only a step that has to run imports torch.
+        return lambda context: getattr(_embedding_module(), function)(settings, str(path), context)
+
+    if trained is None:
+        values = settings.part(EncoderSettings).model_dump(mode="json", exclude={"device"})
+        encoder = Step("encoder", from_embedding("learn_encoder"), values, after=["cutouts"])
+    else:
+        encoder = _copied(str(settings.model), "encoder")
+    embedding = Step("embedding", from_embedding("embed"), {}, after=["cutouts", "encoder"])
+    return run_workflow(
+        store,
+        [*steps, encoder, embedding, *_cluster_steps(settings, str(path), ["cutouts"])],
+        settings,
+    )
+
+
+def cluster(vectors: Any, store: str | os.PathLike[str], **options: Any) -> xr.DataTree:
+    """Cluster any embeddings: a .npy, Parquet or Zarr path, or an array with one row a source.
+
+    The keywords are those of `sift cluster`. Returns the store as a lazy tree.
+    """
+    from sift_dask.formats.vectors import as_vectors, read_vectors
+
+    settings = ClusterOptions.parse(options)
+    if not isinstance(vectors, str | os.PathLike):
+        name, token = Path("the array"), tokenize(vectors)
+        source = Input(role=DATA_ROLE, path=f"array {token[:8]}", fingerprint=f"token:{token}")
+        read = partial(
+            as_vectors, name, vectors if hasattr(vectors, "dtype") else np.asarray(vectors)
+        )
+    elif is_store(str(name := Path(vectors).expanduser())):
+        source = product_input(DATA_ROLE, str(name), "embedding")
+        read = partial(_latents_of, str(name.resolve()))  # type: ignore[arg-type]
+    else:
+        source, read = Input.of(DATA_ROLE, name), partial(read_vectors, name)
+
+    def build(context: Context) -> xr.Dataset:
+        embedding = read()
+        if settings.compare:
+            find_column(embedding, settings.compare, str(name))
+        return embedding
+
+    return run_workflow(
+        store,
+        [Step("embedding", build, {}, [source]), *_cluster_steps(settings, str(name), [])],
+        settings,
+    )
+
+
+def similar(store: str | os.PathLike[str], source: str | int, count: int = 10) -> xr.Dataset:
+    """The `count` sources nearest to one in the embedding, with their `distance` and `label`."""
+    run = open_store(store)
+    if "clusters" not in run.children:
+        raise InputError(f"{store} has no clusters. Run sift population or sift cluster first")
+    latent, names = (
+        run["embedding"]["latent"],
+        np.array(run["embedding"]["source"].values.tolist(), str),
+    )
+    rows = np.flatnonzero(names == str(source))
+    if not len(rows) or latent[rows[0]].isnull().any():
+        raise InputError(
+            f"{store} has no usable source named {source}. Export its clusters to see the names"
+        )
+    distance = np.sqrt(((latent - latent[rows[0]]) ** 2).sum("dim", skipna=False).values)
+    distance[rows[0]] = np.nan
+    order = np.argsort(distance)[: min(max(count, 0), int(np.isfinite(distance).sum()))]
+    found = run["clusters"].to_dataset()[["label"]].isel(source=order)
+    return (
+        found.assign(distance=("source", distance[order]))
+        .assign_coords(source=names[order])
+        .compute()
+    )
+
+
+def open_product_of(store: str, name: str) -> xr.Dataset:
+    """One product of another store."""
+    return open_product(f"{product_input('model', store, name).path}/{name}")
+
+
+def _embedding_module() -> Any:
+    from sift_dask.workflows import embedding
+
+    return embedding
+
+
+def _latents_of(store: str) -> xr.Dataset:
+    return open_product_of(store, "embedding")[["latent"]].drop_attrs(deep=False)
+
+
+def _copied(store: str, name: str) -> Step:
+    return Step(
+        name,
+        lambda _: open_product_of(store, name).compute(),
+        {},
+        [product_input("model", store, name)],
+    )
+
+
+def _like_the_model(settings: PopulationOptions, encoder: xr.Dataset) -> PopulationOptions:
+    """New cutouts are made as the model's were, unless the user says otherwise."""
+    bands, made = encoder.band.values.tolist(), encoder.attrs["cutouts"]
+    if set(settings.band) != set(bands):
+        raise InputError(
+            f"{settings.model} was trained on the bands {', '.join(bands)}. Give --band for each, "
+            "by those names"
+        )
+    made = made | {"method": encoder.attrs["design"]["method"]}
+    for name in ("size", "side", "method"):
+        if name in settings.model_fields_set and getattr(settings, name) != made[name]:
+            raise InputError(
+                f"{settings.model} was trained with --{name} {made[name]}. Drop --{name}"
+            )
+    unset = {name: value for name, value in made.items() if name not in settings.model_fields_set}
+    if isinstance(unset.get("target_beam"), list):
+        unset["target_beam"] = tuple(unset["target_beam"])
+    return settings.model_copy(
+        update=unset | {"band": {name: settings.band[name] for name in bands}}
+    )
+
+
+def _cluster_steps(
+    settings: PopulationOptions | ClusterOptions, name: str, after: list[str]
+) -> list[Step]:
+    def find(context: Context) -> xr.Dataset:
+        from sift_dask.clustering.structure import find_structure
+
+        return find_structure(
+            context.products["embedding"],
+            name,
+            method=settings.method,
+            seed=settings.seed,
+            map=context.engine.map,
+        )
+
+    def assign(context: Context) -> xr.Dataset:
+        from sift_dask.clustering.structure import assign_clusters
+
+        embedding, structure = context.products["embedding"], context.products["structure"]
+        if embedding.sizes["dim"] != structure.sizes["dim"]:
+            raise InputError(
+                f"{name} has {embedding.sizes['dim']} dimensions, and the model "
+                f"{structure.sizes['dim']}. Give vectors of its kind"
+            )
+        clusters = assign_clusters(embedding, structure, settings.experiment)
+        if "cutouts" in context.products:
+            clusters = clusters.assign(
+                status=context.products["cutouts"].status.variable,
+                masked_fraction=embedding.masked_fraction.variable,
+            )
+        compare = settings.compare and find_column(embedding, settings.compare, name)
+        return clusters.assign_attrs(compare=compare or "", placed=settings.model is not None)
+
+    structure = Step(
+        "structure", find, {"method": settings.method, "seed": settings.seed}, after=["embedding"]
+    )
+    if settings.model is not None:
+        structure = _copied(str(settings.model), "structure")
+    values = {"experiment": settings.experiment, "compare": settings.compare}
+    return [structure, Step("clusters", assign, values, after=[*after, "embedding", "structure"])]

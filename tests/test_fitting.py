@@ -1,0 +1,294 @@
+"""Responses and line fits."""
+
+import shutil
+import subprocess
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from astropy.io import fits
+from astropy.table import Table
+from scipy import optimize, sparse, special
+
+import sift_dask as sift
+from sift_dask.core.products import SpectralAxis
+from sift_dask.core.response import Response, combine
+from sift_dask.formats.fitsfile import FitsFile
+from sift_dask.formats.ogip import read_response
+from sift_dask.simulate.observations import acis_columns, write_events
+from sift_dask.simulate.remnant import Scene
+from sift_dask.simulate.spectra import (
+    TYCHO,
+    Gaussian,
+    as_spectra,
+    ccd_response,
+    count_rates,
+    write_spectrum,
+    zoned_remnant,
+)
+from sift_dask.spectra.fits import fit_spectra
+from sift_dask.spectra.line_model import Folding, Model
+from sift_dask.spectra.settings import LineSettings
+
+CCD = ccd_response()
+IRON = [{"name": "Fe", "energy": 6.5}]
+
+
+def fitted(counts, seconds, background=None, energy=None, **options):
+    spectra = as_spectra(np.atleast_2d(counts), CCD, seconds, background)
+    return fit_spectra(spectra, CCD, LineSettings.parse({"nh": 0} | options), energy)
+
+
+def read(rmf, arf, scratch):
+    return read_response(FitsFile.prepare(rmf, scratch), FitsFile.prepare(arf, scratch))
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_a_line_is_at_its_energy_wherever_the_channels_start(tmp_path, store, first):
+    edges = np.arange(1001) * 0.01
+    axis = SpectralAxis(edges[:-1], edges[1:])
+    diagonal = Response(
+        "diagonal", axis, np.full(1000, 100.0), sparse.eye_array(1000, format="csr"), axis
+    )
+    counts = np.round(1e4 * count_rates(diagonal, {"Fe": Gaussian(6.505, 0.02, 1e-2)})).astype(int)
+    path = write_spectrum(tmp_path / "a.pha", as_spectra(counts[None], diagonal, 1e4), diagonal)
+    with fits.open(tmp_path / "a.rmf") as hdus:
+        hdus["MATRIX"].header["TLMIN4"] = first
+        for row in hdus["MATRIX"].data["F_CHAN"]:
+            row += first - 1
+        hdus.writeto(tmp_path / "b.rmf")
+    lines = sift.fit(
+        path, store, rmf=tmp_path / "b.rmf", lines=IRON, nh=0, quiet=True, report=False
+    )["lines"]
+    assert lines.centroid.values[0, 0] == pytest.approx(6.505, abs=1e-3)
+    assert lines.flux.values[0, 0] == pytest.approx(1e-2, rel=2e-3)
+
+
+def test_unequal_channels_are_refused(tmp_path, store):
+    write_spectrum(
+        tmp_path / "short.pha",
+        as_spectra(np.ones((1, 512), int), ccd_response(512), 1),
+        ccd_response(512),
+    )
+    path = write_spectrum(tmp_path / "a.pha", as_spectra(np.ones((1, 1024), int), CCD, 1), CCD)
+    with pytest.raises(sift.InputError, match="512 channels"):
+        sift.fit(path, store, rmf=tmp_path / "short.rmf", quiet=True)
+    with pytest.raises(sift.InputError, match="other energies"):
+        combine(
+            [
+                CCD,
+                replace(
+                    CCD,
+                    channels=SpectralAxis(CCD.channels.low + 0.0146, CCD.channels.high + 0.0146),
+                ),
+            ],
+            [1, 1],
+        )
+
+
+def test_responses_combine_by_exposure():
+    other = replace(CCD, area=CCD.area[::-1], matrix=0.5 * CCD.matrix)
+    np.testing.assert_allclose(
+        4 * count_rates(combine([CCD, other], [1, 3]), TYCHO),
+        count_rates(CCD, TYCHO) + 3 * count_rates(other, TYCHO),
+    )
+
+
+@pytest.mark.parametrize("absorbed", [False, True])
+def test_the_derivatives_are_those_of_the_model(absorbed):
+    lines = LineSettings().line_list()
+    model = Model(
+        Folding(CCD, np.arange(120, 600)),
+        lines,
+        1e4,
+        np.ones((480, 1)),
+        np.full(480, 0.3),
+        absorbed=absorbed,
+    )
+    values = model.start.copy()
+    values[[0, 2]], values[model.fluxes] = (1e-3, 0.7), 1e-4
+    slopes = model(values)[1]
+    for i, step in enumerate(np.diag(1e-6 * values + 1e-12)):
+        numeric = (model(values + step)[0] - model(values - step)[0]) / (2 * step[i])
+        np.testing.assert_allclose(slopes[:, i], numeric, atol=1e-4 * np.abs(numeric).max() + 1e-9)
+
+
+def test_absorption_is_that_of_wilms_at_1_kev():
+    folding = Folding(CCD, np.arange(1024))
+    assert np.interp(1, folding.energy, folding.cross_section) == pytest.approx(1.738, rel=0.01)
+
+
+def test_the_best_fit_and_its_profile_are_scipys():
+    counts = np.random.default_rng(0).poisson(
+        3e3 * count_rates(CCD, {"Fe": Gaussian(6.5, 0.08, 1e-4)})
+    )
+    ours = fitted(counts, 3e3, lines=IRON, asymmetric=True, energy=(4, 9)).isel(category=0, line=0)
+    used = np.isfinite(ours.model.values)
+
+    def cash(values, flux):
+        rates = count_rates(
+            CCD, {"Fe": Gaussian(values[0], values[1], flux)}, np.exp(values[2]), values[3]
+        )
+        return 2 * special.kl_div(counts, 3e3 * rates)[used].sum()
+
+    for flux, rise in (
+        (ours.flux, 0),
+        (ours.flux + ours.flux_error_upper, 1),
+        (ours.flux - ours.flux_error_lower, 1),
+    ):
+        best = optimize.minimize(
+            cash, [6.5, 0.08, np.log(3e-3), 2.8], (float(flux),), "Nelder-Mead"
+        )
+        assert best.fun == pytest.approx(float(ours.cstat) + rise, abs=0.03)
+
+
+def test_errors_are_true_with_a_strong_background():
+    rng, behind = (
+        np.random.default_rng(1),
+        2e-3 * (1 + 3 * np.exp(-0.5 * ((CCD.channels.centre - 6.9) / 0.1) ** 2)),
+    )
+    rates, pulls = count_rates(CCD, {"Fe": Gaussian(6.5, 0.08, 1e-4)}), []
+    for _ in range(60):
+        line = fitted(
+            rng.poisson(1e5 * (rates + behind)), 1e5, (rng.poisson(1e5 * behind), 1.0), lines=IRON
+        )
+        pulls.append(float(((line.flux - 1e-4) / line.flux_error).squeeze()))
+    assert abs(np.mean(pulls)) < 0.35
+    assert 0.75 < np.std(pulls) < 1.3
+
+
+def test_a_featureless_spectrum_gives_only_upper_limits():
+    lines = fitted(np.random.default_rng(2).poisson(1e5 * count_rates(CCD, {}), (10, 1024)), 1e5)
+    assert not lines.detected.any()
+    assert lines.centroid.isnull().all()
+    assert (lines.flux_limit > lines.flux).all()
+    assert abs(lines.goodness.mean()) < 1
+
+
+def test_a_fit_that_fails_is_blank_and_the_others_finish(monkeypatch):
+    counts = np.random.default_rng(3).poisson(1e4 * count_rates(CCD, TYCHO) * [[1], [0]])
+    assert fitted(counts, 1e4).status.values.tolist() == ["converged", "too few counts"]
+    monkeypatch.setattr("sift_dask.spectra.poisson._STEPS", 1)
+    lines = fitted(counts, 1e4)
+    assert lines.status[0] == "did not converge"
+    assert lines.flux.isnull().all()
+
+
+def test_a_remnant_returns_its_planted_ratios_and_gradient(tmp_path, store, browse):
+    rates, zones = zoned_remnant(CCD)
+    events = write_events(
+        tmp_path / "e.fits",
+        acis_columns(Scene(rates.label, 2e5 * rates.brightness, rates.spectra).observe(0), 0),
+        LIVETIME=2e5,
+    )
+    write_spectrum(tmp_path / "a.pha", as_spectra(np.ones((1, 1024), int), CCD, 1), CCD)
+    (tmp_path / "rings.reg").write_text("image\nannulus(32.5,32.5,0,12.8,19.2,25.6)")
+    options = {
+        "rmf": tmp_path / "a.rmf",
+        "arf": tmp_path / "a.arf",
+        "nh": 0,
+        "regions": tmp_path / "rings.reg",
+        "quiet": True,
+    }
+    run = sift.segment(events, store, **options)
+    label = run["segments"].label.values
+    by_zone = (
+        run["lines"]
+        .to_dataset()
+        .isel(category=[np.bincount(label[rates.label == k]).argmax() for k in (1, 2, 3)])
+    )
+    iron = np.array([zone["Fe_K_alpha"] for zone in zones]).T
+    for lines in (by_zone, run["region_lines"].to_dataset()):
+        own = lines.sel(line="Fe_K_alpha", ratio="Fe_K_alpha/Si_He_alpha")
+        assert (abs(own.centroid - iron[0]) < 3.5 * own.centroid_error).all()
+        assert (abs(own.flux_ratio - iron[2] / 1.6e-3) < 3.5 * own.flux_ratio_error).all()
+    assert "One response served the whole field" in browse(store.with_suffix(".html")).inner_text(
+        "body"
+    )
+
+    exported = sift.export(store, "regions/region 2", tmp_path / "ring.pha")
+    again = sift.fit(exported, tmp_path / "again.zarr", nh=0, quiet=True)["lines"]
+    np.testing.assert_allclose(again.flux[0], run["region_lines"].flux[1], rtol=1e-3, atol=1e-9)
+    for path in tmp_path.glob("ring*.[par][hrm][af]") if shutil.which("fitsverify") else ():
+        assert (
+            "0 error(s)"
+            in subprocess.run(["fitsverify", path], capture_output=True, text=True).stdout
+        )
+    assert (
+        len(Table.read(sift.export(store, "lines", tmp_path / "lines.ecsv")))
+        == run["lines"].flux.size
+    )
+    assert r"Si\_He\_alpha" in sift.export(store, "lines/flux", tmp_path / "lines.tex").read_text()
+    assert "lines" not in sift.segment(events, store, quiet=True, report=False).children
+
+
+def test_real_responses_read_in_every_form(data, tmp_path):
+    for rmf, arf in (
+        ("swift_xrt/*.rmf.gz", "swift_xrt/*.arf"),
+        ("tycho_obs10903/*.rmf", "tycho_obs10903/*.arf"),
+    ):
+        response = read(
+            *(next((data / "xray/spectra").glob(each)) for each in (rmf, arf)), tmp_path
+        )
+        row = np.searchsorted(response.photons.centre, 3.0)
+        assert response.channels.centre[response.matrix[[row]].toarray().argmax()] == pytest.approx(
+            3.0, abs=0.025
+        )
+
+
+def test_real_spectra_are_fitted_with_their_own_links(data, tmp_path):
+    folder = data / "xray/spectra"
+    plain, grouped, rim = (
+        sift.fit(folder / name, tmp_path / f"{i}.zarr", quiet=True, report=False)
+        for i, name in enumerate(
+            [
+                "tycho_obs10903/thing-tycho.pi",
+                "tycho_obs10903/thing-tycho_grp.pi",
+                "tycho_obs10095/good-3/reg_src1.pi",
+            ]
+        )
+    )
+    assert plain["lines"].centroid.sel(line="Si_He_alpha").values == pytest.approx(1.856, abs=0.003)
+    np.testing.assert_array_equal(plain["lines"].flux, grouped["lines"].flux)
+    np.testing.assert_allclose(
+        rim["spectra"].background_scale, 2.0783142364193e-05 / 0.00022549781687158
+    )
+    assert rim["lines"].photon_index.values == pytest.approx(2.8, abs=0.4)
+
+
+def test_a_real_cube_runs_through_to_lines(data, store):
+    folder = data / "xray/cube_g310"
+    options = {"arf": folder / "SNR-circle.arf", "nh": 2.5, "quiet": True}
+    with pytest.raises(sift.InputError, match=r"1,024 channels, and .* has 341"):
+        sift.segment(
+            next(folder.glob("*.gz")),
+            store,
+            rmf=folder / "SNR-circle-ERrebin1-ET10eV.rmf",
+            **options,
+        )
+    lines = sift.segment(
+        next(folder.glob("*.gz")), store, rmf=folder / "SNR-circle-ERrebin3-ET10eV.rmf", **options
+    )["lines"]
+    assert set(lines.status.values) <= {"converged", "background"}
+    nebula, core = lines.photon_index.values[-2:]
+    assert 1 < core < nebula < 2.3
+
+
+def test_sherpa_loads_an_exported_spectrum_and_folds_it_alike(tmp_path):
+    ui = pytest.importorskip(
+        "sherpa.astro.ui", reason="Sherpa, an optional oracle, is not installed"
+    )
+    counts = np.arange(1024)
+    ui.load_pha(
+        str(
+            write_spectrum(
+                tmp_path / "a.pha", as_spectra(counts[None], CCD, 100, (2 * counts, 0.25)), CCD
+            )
+        )
+    )
+    ui.set_source(
+        model := ui.create_model_component("powlaw1d", "law") or ui.get_model_component("law")
+    )
+    model.gamma, model.ampl = 2.8, 3e-3
+    assert (ui.calc_data_sum(), ui.get_bkg_scale()) == (counts.sum(), 0.25)
+    assert ui.calc_model_sum() == pytest.approx(100 * count_rates(CCD, {}).sum(), rel=1e-5)
