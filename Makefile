@@ -26,3 +26,5 @@ benchmarks: install
 	$(BIN)/python -m benchmarks.binning
 	$(BIN)/python -m benchmarks.segmentation
 	$(BIN)/python -m benchmarks.imaging
+	$(BIN)/python -m benchmarks.population
+	$(BIN)/python -m benchmarks.fitting

@@ -1,9 +1,13 @@
-"""Whether the errors of line fits are true, and their speed and results beside Sherpa's."""
+"""Whether the errors of line fits are true, and their speed and results beside Sherpa's.
+
+The argument `conf` adds asymmetric errors, which take Sherpa minutes.
+"""
 
 import importlib.util
 import json
 import os
 import shutil
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -62,7 +66,7 @@ def pulls(response: Response) -> None:
 
 def against_sherpa(spectrum: Path, folder: Path) -> None:
     store, answer = folder / "fit.zarr", folder / "sherpa.json"
-    for errors, flags in (("covar", []), ("conf", ["--asymmetric"])):
+    for errors, flags in [("covar", []), *[("conf", ["--asymmetric"])] * ("conf" in sys.argv)]:
         ours = process(
             [*SIFT, "fit", spectrum, "-o", store, "--quiet", "--no-report", *flags], store
         )

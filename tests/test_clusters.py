@@ -36,6 +36,18 @@ def test_neighbours_are_those_of_a_kd_tree(seed, count, dims):
     np.testing.assert_allclose(nearest(queries, references, 5)[0], expected, rtol=1e-5)
 
 
+def test_the_graph_is_that_of_umap_learn():
+    theirs = pytest.importorskip("umap.umap_")
+    points = blobs([60, 40])[0].astype("f4")
+    distances, rows = KDTree(points).query(points, 15)
+    expected = theirs.fuzzy_simplicial_set(
+        points, 15, None, "euclidean", knn_indices=rows, knn_dists=distances
+    )[0]
+    np.testing.assert_allclose(
+        umap.fuzzy_graph(points, 15).toarray(), expected.toarray(), atol=1e-3
+    )
+
+
 def test_umap_unrolls_a_sheet():
     along, across = np.random.default_rng(0).uniform([[5], [0]], [[14], [10]], (2, 600))
     points = np.column_stack([along * np.cos(along), along * np.sin(along), across])

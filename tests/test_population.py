@@ -81,7 +81,8 @@ def test_a_recipe_in_a_new_process_with_other_workers_gives_the_same(sky, traine
     recipe = sky.catalogue.with_name("recipe.toml")
     bands = "".join(f'{name} = "{name}_*.fits"\n' for name in sky.bands)
     recipe.write_text(
-        f'\ufeffcommand = "population"\nstore = "again.zarr"\ncatalog = "catalogue.csv"\nepochs = 25\nreport = false\n[band]\n{bands}'
+        f'\ufeffcommand = "population"\nstore = "again.zarr"\ncatalog = "catalogue.csv"\n'
+        f"epochs = 25\nreport = false\n[band]\n{bands}"
     )
     subprocess.run(
         [sys.executable, "-m", "sift_dask", "run", recipe, "--quiet"],

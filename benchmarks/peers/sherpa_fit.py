@@ -11,7 +11,7 @@ import time
 import numpy as np
 from astropy.io import fits
 from sherpa.astro import ui
-from sherpa.models.basic import NormGauss1D, PowLaw1D, InterpolatedTableModel1D
+from sherpa.models.basic import InterpolatedTableModel1D, NormGauss1D, PowLaw1D
 
 FWHM = 2.354820045
 SERIES = {
@@ -41,17 +41,19 @@ for element, energies in SERIES.items():
     first.pos.set(energies[0], 0.95 * energies[0], 1.05 * energies[0])
     first.fwhm.set(0.025 * energies[0], 0.005, 0.1 * energies[0])
     for i, (line, energy) in enumerate(zip(lines, energies, strict=True)):
-        line.ampl.set(1e-3 * (1.85 / energies[0]) ** 4 * (0.1 if i else 1), 0, 1)
+        line.ampl.set(1e-3 * (1.85 / energies[0]) ** 4 * (0.1 if i else 1), -1, 1)
         if i:
             line.pos, line.fwhm = first.pos + (energy - energies[0]), first.fwhm
         if i > 2:
-            line.ampl.min = -1
             line.ampl = lines[2].ampl * 0.55 if i == 3 else lines[1].ampl * 0.14
         model += line
 ui.set_source(model)
 ui.set_stat("cstat")
 start = time.perf_counter()
 ui.fit()
+# One call may stop short of the minimum.
+while ui.get_fit_results().dstatval > 0.01:
+    ui.fit()
 if errors == "conf":
     ui.set_conf_opt("numcores", 2)
     ui.conf(*(parameter for line in leaders.values() for parameter in line.pars))

@@ -51,11 +51,12 @@ def layout(
         10 * (start - start.min(axis=0)) / np.ptp(start, axis=0), np.float32
     )
     order = rng.permutation(graph.nnz)
-    edges = [each[order].astype(np.int32) for each in graph.coords]
+    heads, tails = (each[order].astype(np.int32) for each in graph.coords)
     rates = (graph.data[order] / graph.data.max()).astype(np.float32)
     _descend(
         positions,
-        *edges,
+        heads,
+        tails,
         rates,
         epochs,
         *map(np.float32, _CURVES[min_dist]),

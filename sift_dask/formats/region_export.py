@@ -37,7 +37,7 @@ def _outlines(mask: Array) -> Iterator[Array]:
     stacks: list[tuple[int, list[Run]]] = []
     for y, row in enumerate(np.pad(mask, ((0, 1), (1, 1)))):
         runs: list[Run] = [
-            tuple(each) for each in np.flatnonzero(np.diff(row)).reshape(-1, 2).tolist()
+            (start, stop) for start, stop in np.flatnonzero(np.diff(row)).reshape(-1, 2).tolist()
         ]
         growing = []
         for bottom, stack in stacks:

@@ -52,7 +52,7 @@ class PolarNetwork(nn.Module):
         """The mean over both mirrors, and over the four turns that the strides can tell apart."""
         polar = to_polar(images)
         views = [each.roll(step, 3) for each in (polar, polar.flip(3)) for step in range(4)]
-        return functional.normalize(sum(self(view) for view in views), dim=1)
+        return functional.normalize(torch.stack([self(view) for view in views]).sum(dim=0), dim=1)
 
     def reconstruct(self, images: Tensor, latents: Tensor) -> Tensor:
         """Turned and mirrored to match the images."""

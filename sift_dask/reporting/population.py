@@ -53,7 +53,7 @@ class Population:
             len(usable),
             np.bincount(label[label >= 0]),
             table,
-            run["embedding"]["latent"][rows].values,
+            run["embedding"].latent[rows].values,
         )
 
     @cached_property

@@ -126,10 +126,10 @@ def _training_table(population: Population) -> Table:
     if population.compared is not None and len(population.rows) > 1:
         some = np.random.default_rng(0).permutation(len(population.rows))[:_SCORED]
         classes = population.compared[some]
-        spaces = population.latent[some], run["embedding"]["baseline"][population.rows].values[some]
+        spaces = population.latent[some], run["embedding"].baseline[population.rows].values[some]
         labels = (
             population.table.label.values[some],
-            run["clusters"]["baseline_label"].values[population.rows[some]],
+            run["clusters"].baseline_label.values[population.rows[some]],
         )
         header += ["5-neighbour accuracy", "Adjusted Rand index"]
         for row, space, label in zip(rows, spaces, labels, strict=True):

@@ -114,20 +114,20 @@ def comparison(population: Population) -> Figure:
     names = ["outliers" if k < 0 else f"{k} and up" if k == CLUSTERS else str(k) for k in numbers]
     layout = Layout.of(2, 1, 0.035 * max(counts.shape) + 0.06, (1.9, 0.5, 2.2, 0.35))
     column = population.table[population.table.attrs["compare"]].attrs["column"]
-    classes = [each if len(each) < 24 else each[:22] + "…" for each in classes.tolist()]
+    kinds = [each if len(each) < 24 else each[:22] + "…" for each in classes.tolist()]
     _shares(
         layout.axes(0),
         f"Each cluster, by {column}",
         counts,
         names,
-        classes,
+        kinds,
         category_colours(len(classes), blank=False),
     )
     _shares(
         layout.axes(1),
         f"Each {column}, by cluster",
         counts.T,
-        classes,
+        kinds,
         names,
         [*(_colour(population, k) for k in numbers)],
     )

@@ -77,7 +77,7 @@ def segment_remarks(run: xr.DataTree) -> list[str]:
             f"spectrum is empty, in category {', '.join(map(str, empty))}."
         )
     if "regions" in run.children:
-        pixels, names = run["regions"]["pixels"].values, run["regions"]["region"].values
+        pixels, names = run["regions"].pixels.values, run["regions"].region.values
         empty_ones = f" These hold no exposed pixel: {shortened(names[pixels == 0].tolist())}." * (
             not pixels.all()
         )

@@ -64,7 +64,7 @@ def region_spectra(
         ).reshape(-1, *label.shape)
         present = np.flatnonzero(parts.any(axis=(1, 2)).compute())
         members.append(parts[present])
-        names += [f"category {i % count} in {divided[i // count].name}" for i in present]
+        names += [f"category {i % count} in {divided[i // count].name}" for i in present.tolist()]
     spectra = _extract(
         cube, da.concatenate(members), _sky(cube, segments, label, background), "region"
     )

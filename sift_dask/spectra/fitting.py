@@ -24,6 +24,8 @@ MIN_COUNTS = 10
 
 _LIMIT_RISE = 2.706
 """For 95%, on one side."""
+_DEEPEST = 0.5
+"""The share of the continuum and background that a negative line may take away."""
 _SCAN_STEP = 0.005
 _PROMISING = 3.0
 """Sigmas, at a fixed shape, from which a line's centroid and width are let go."""
@@ -89,6 +91,7 @@ class _Fitting:
         significance = self._significances()
         if self._hold_the_undetected(significance):
             significance = self._significances()
+        self._let_fluxes_go_negative()
         if not self._fit.converged or not np.isfinite(self._fit.statistic):
             return {"status": "did not converge"}
         covariance = self._problem.covariance(self._fit.values, self._free)
@@ -118,7 +121,7 @@ class _Fitting:
             if scans[best][0] < _PROMISING - 1:
                 return
             waiting.remove(best)
-            centroid, variance, flux = 3 + 3 * best + np.arange(3)
+            centroid, variance, flux = range(3 + 3 * best, 6 + 3 * best)
             moved = self._problem.held_at(self._fit, self._free, centroid, scans[best][1])
             moved = min(moved, self._fit, key=lambda fit: fit.statistic)
             without = self._problem.held_at(moved, self._free, flux, 0)
@@ -177,6 +180,23 @@ class _Fitting:
             self._fit = self._problem.minimise(values, self._free)
         return changed
 
+    def _let_fluxes_go_negative(self) -> None:
+        """Stopping a weak line at zero would bias it, and the lines that overlap it."""
+        model, values = self._model, self._fit.values
+        fluxes, slopes = np.unique(model.fluxes), model(values)[1]
+        others = np.setdiff1d(model.linear, fluxes)
+        beneath, shapes = slopes[:, others] @ values[others], slopes[:, fluxes]
+        room = np.min(beneath[:, None] / shapes, axis=0, where=shapes > 0, initial=np.inf)
+        model.lower[fluxes] = -_DEEPEST * np.where(np.isfinite(room), room, 0)
+        self._fit = self._problem.minimise(values, self._free)
+
+    def _upper_limit(self, flux: int, error: float) -> float:
+        """From the best fit that is not negative, so that a deficit does not tighten it."""
+        best, free = self._fit, self._amplitudes()
+        if best.values[flux] < 0:
+            best = self._problem.held_at(best, free, flux, 0)
+        return self._problem.profile(best, free, flux, 1.6 * error, _LIMIT_RISE)
+
     def _line_values(self, covariance: Array, detected: Array) -> dict[str, Array]:
         model, values, errors = self._model, self._fit.values, np.sqrt(covariance.diagonal())
         measured = [
@@ -186,10 +206,8 @@ class _Fitting:
         variance, spread = values[model.variances], errors[model.variances]
         width = np.sqrt(variance)
         limits = {
-            flux: self._problem.profile(
-                self._fit, self._amplitudes(), flux, 1.6 * errors[flux], _LIMIT_RISE
-            )
-            for flux in np.unique(model.fluxes[~detected])
+            flux: self._upper_limit(flux, float(errors[flux]))
+            for flux in set(model.fluxes[~detected].tolist())
             if np.isfinite(errors[flux])
         }
         bounded = (values <= model.lower) | (values >= model.upper)
@@ -223,7 +241,7 @@ class _Fitting:
             for each in np.unique([places[detected] for places in kinds.values()]):
                 if self._free[each]:
                     ends[each] = self._problem.profile(
-                        self._fit, self._free, each, sign * errors[each], 1.0
+                        self._fit, self._free, each, sign * float(errors[each]), 1.0
                     )
             limits = (
                 ends[model.centroids] + model.offsets,

@@ -72,7 +72,7 @@ class Folding:
 class Model:
     """Parameters: the power law's three; each line's centroid, variance and flux; the background's.
 
-    A tied line's own three are not used. The counts are the source's channels, then the background's.
+    A tied line's own three are not used. The counts are the source's, then the background's.
     """
 
     def __init__(

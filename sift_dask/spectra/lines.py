@@ -11,9 +11,9 @@ class Line(Settings):
     name: str
     energy: float = Field(gt=0)
     """In keV."""
-    search: float = Field(0.02, ge=0, lt=0.5)
+    search: float = Field(default=0.02, ge=0, lt=0.5)
     """The share of its energy by which the centroid may move."""
-    width: float = Field(0.008, gt=0, lt=0.1)
+    width: float = Field(default=0.008, gt=0, lt=0.1)
     """Its sigma as a share of its energy, for as long as it is not detected."""
     follows: str | None = None
     """The line that it keeps its distance from."""
@@ -21,7 +21,7 @@ class Line(Settings):
     """The line whose width it has. By default the one that it follows."""
     flux_of: str | None = None
     """The line whose flux it has a fixed `ratio` of."""
-    ratio: float | None = Field(None, gt=0)
+    ratio: float | None = Field(default=None, gt=0)
 
     @model_validator(mode="after")
     def _tied_by_a_ratio(self) -> Self:
@@ -30,7 +30,8 @@ class Line(Settings):
         return self
 
 
-# He-alpha as a CCD sees its blend; then Ly-alpha, He-beta, He-gamma and Ly-beta (Verner et al. 1996).
+# He-alpha as a CCD sees its blend; then Ly-alpha, He-beta, He-gamma and Ly-beta, from Verner et al.
+# (1996).
 _SERIES = {
     "Si": (1.85, 2.0055, 2.1826, 2.2940, 2.3765),
     "S": (2.45, 2.6217, 2.8840, 3.0325, 3.1064),

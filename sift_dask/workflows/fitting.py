@@ -65,7 +65,9 @@ def fit(
 
     def spectra(context: Context) -> xr.Dataset:
         return _as_product(
-            source, behind and _read_spectrum(behind), SpectralAxis.of(context.products["response"])
+            source,
+            _read_spectrum(behind) if behind else None,
+            SpectralAxis.of(context.products["response"]),
         )
 
     files = [Input.of(role, each) for role, each in (("rmf", rmf), ("arf", arf)) if each]
@@ -150,7 +152,7 @@ class Extraction:
 
     def _background(self, cube: xr.Dataset) -> Background | None:
         path = self.options.background
-        return path and Background(path.name, self._regions(path, cube))
+        return Background(path.name, self._regions(path, cube)) if path else None
 
     def _response(self, context: Context) -> xr.Dataset:
         cube, rmfs, arfs = context.products["cube"], self.options.rmf, self.options.arf
@@ -211,7 +213,8 @@ def _read_spectrum(path: Path) -> Spectrum:
 
 def _read_response(rmf: Path, arf: Path | None, context: Context) -> Response:
     return read_response(
-        FitsFile.prepare(rmf, context.scratch), arf and FitsFile.prepare(arf, context.scratch)
+        FitsFile.prepare(rmf, context.scratch),
+        FitsFile.prepare(arf, context.scratch) if arf else None,
     )
 
 

@@ -68,7 +68,7 @@ def cluster(vectors: Any, store: str | os.PathLike[str], **options: Any) -> xr.D
         )
     elif is_store(str(name := Path(vectors).expanduser())):
         source = product_input(DATA_ROLE, str(name), "embedding")
-        read = partial(_latents_of, str(name.resolve()))  # type: ignore[arg-type]
+        read = partial(_latents_of, str(name.resolve()))
     else:
         source, read = Input.of(DATA_ROLE, name), partial(read_vectors, name)
 
@@ -91,8 +91,8 @@ def similar(store: str | os.PathLike[str], source: str | int, count: int = 10) -
     if "clusters" not in run.children:
         raise InputError(f"{store} has no clusters. Run sift population or sift cluster first")
     latent, names = (
-        run["embedding"]["latent"],
-        np.array(run["embedding"]["source"].values.tolist(), str),
+        run["embedding"].latent,
+        np.array(run["embedding"].source.values.tolist(), str),
     )
     rows = np.flatnonzero(names == str(source))
     if not len(rows) or latent[rows[0]].isnull().any():

@@ -3,6 +3,7 @@
 import glob
 import os
 import tomllib
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -41,7 +42,7 @@ class Recipe(NamedTuple):
     keywords: dict[str, Any]
 
     def run(self) -> xr.DataTree:
-        return getattr(import_module("sift_dask"), self.command)(**self.keywords)  # type: ignore[no-any-return]
+        return getattr(import_module("sift_dask"), self.command)(**self.keywords)
 
 
 def run(recipe: str | os.PathLike[str], **overrides: Any) -> xr.DataTree:
@@ -91,10 +92,8 @@ def _located(folder: Path, key: str, value: Any) -> Any:
     if key in _LISTS and not (key in ("arf", "rmf") and isinstance(value, str)):
         # There is no shell to expand a pattern.
         names = [str(each) for each in (value if isinstance(value, list) else [value])]
-        found = [
-            [name] if Path(place(name)).exists() else sorted(glob.glob(name, root_dir=folder))
-            for name in names
-        ]  # noqa: PTH207
+        expand = partial(glob.glob, root_dir=folder)
+        found = [[name] if Path(place(name)).exists() else sorted(expand(name)) for name in names]
         return [
             place(each) for name, own in zip(names, found, strict=True) for each in own or [name]
         ]
