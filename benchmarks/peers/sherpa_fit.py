@@ -34,7 +34,7 @@ absorption.load(arf.energ_lo, np.exp(-depth))
 absorption.ampl.freeze()
 continuum = PowLaw1D()
 continuum.gamma, continuum.ampl = 2.5, 3e-3
-model, leaders = absorption * continuum, {}
+model, leaders, weak = absorption * continuum, {}, []
 for element, energies in SERIES.items():
     lines = [NormGauss1D(f"{element}{i}") for i in range(len(energies))]
     first = leaders[element] = lines[0]
@@ -47,13 +47,19 @@ for element, energies in SERIES.items():
         if i > 2:
             line.ampl = lines[2].ampl * 0.55 if i == 3 else lines[1].ampl * 0.14
         model += line
+    weak += lines[1:3]
 ui.set_source(model)
 ui.set_stat("cstat")
 start = time.perf_counter()
 ui.fit()
-# One call may stop short of the minimum.
-while ui.get_fit_results().dstatval > 0.01:
+# Sherpa stalls far from the minimum if lines are bounded from the start. So those that come out
+# negative are held at zero afterwards.
+while negative := [line for line in weak if line.ampl.val < 0]:
+    for line in negative:
+        line.ampl = 0
+        line.ampl.freeze()
     ui.fit()
+
 if errors == "conf":
     ui.set_conf_opt("numcores", 2)
     ui.conf(*(parameter for line in leaders.values() for parameter in line.pars))

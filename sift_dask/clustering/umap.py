@@ -53,13 +53,15 @@ def layout(
     order = rng.permutation(graph.nnz)
     heads, tails = (each[order].astype(np.int32) for each in graph.coords)
     rates = (graph.data[order] / graph.data.max()).astype(np.float32)
+    a, b = map(np.float32, _CURVES[min_dist])
     _descend(
         positions,
         heads,
         tails,
         rates,
         epochs,
-        *map(np.float32, _CURVES[min_dist]),
+        a,
+        b,
         np.uint64(rng.integers(1, 2**63)),
     )
     return positions
@@ -87,8 +89,8 @@ def _descend(
     tails: Array,
     rates: Array,
     epochs: int,
-    a: float,
-    b: float,
+    a: np.float32,
+    b: np.float32,
     state: np.uint64,
 ) -> None:
     count, dims = positions.shape

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import special
 
 from sift_dask.core.arrays import Array
 from sift_dask.spectra.line_model import (
@@ -26,6 +27,7 @@ _LIMIT_RISE = 2.706
 """For 95%, on one side."""
 _DEEPEST = 0.5
 """The share of the continuum and background that a negative line may take away."""
+_DEFICIT_CHANCE = 0.02
 _SCAN_STEP = 0.005
 _PROMISING = 3.0
 """Sigmas, at a fixed shape, from which a line's centroid and width are let go."""
@@ -181,14 +183,22 @@ class _Fitting:
         return changed
 
     def _let_fluxes_go_negative(self) -> None:
-        """Stopping a weak line at zero would bias it, and the lines that overlap it."""
+        """Stopping a weak line at zero would bias it, and the lines that overlap it.
+
+        A deficit deeper than noise is a fault of the model, and is not let into the lines.
+        """
         model, values = self._model, self._fit.values
         fluxes, slopes = np.unique(model.fluxes), model(values)[1]
         others = np.setdiff1d(model.linear, fluxes)
         beneath, shapes = slopes[:, others] @ values[others], slopes[:, fluxes]
         room = np.min(beneath[:, None] / shapes, axis=0, where=shapes > 0, initial=np.inf)
         model.lower[fluxes] = -_DEEPEST * np.where(np.isfinite(room), room, 0)
-        self._fit = self._problem.minimise(values, self._free)
+        loose = self._problem.minimise(values, self._free)
+        gain, stopped = self._fit.statistic - loose.statistic, np.sum(values[fluxes] == 0)
+        if loose.converged and gain < special.chdtri(max(stopped, 1), _DEFICIT_CHANCE):
+            self._fit = loose
+        else:
+            model.lower[fluxes] = 0
 
     def _upper_limit(self, flux: int, error: float) -> float:
         """From the best fit that is not negative, so that a deficit does not tighten it."""

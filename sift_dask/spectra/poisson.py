@@ -1,5 +1,6 @@
 """Maximum likelihood for counts, by Fisher scoring within bounds."""
 
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -12,6 +13,8 @@ from sift_dask.core.arrays import Array
 _STEPS = 200
 _CLOSE = 1e-4
 """The fall of the statistic that a full step would bring, below which a fit has converged."""
+_STALL_STEPS, _STALLED = 15, 0.003
+_RESTRAINT = 4.0
 _FLOOR = 1e-12
 _PROFILE_STEPS, _PROFILE_CLOSE = 14, 0.01
 
@@ -34,6 +37,7 @@ class Problem:
         values, damping = start.copy(), 1e-4
         expected, slopes = self._evaluate(values)
         statistic = cash(self.counts, expected)
+        past = deque([np.inf], _STALL_STEPS)
         for _ in range(_STEPS):
             gradient = (self.counts / expected - 1) @ slopes
             pinned = ((values <= self.lower) & (gradient < 0)) | (
@@ -45,12 +49,16 @@ class Problem:
                 slopes[:, moving], (expected + self.counts) / (2 * expected**2)
             )
             pull = gradient[moving] * scale
+            # A parameter that the data barely hold would leap across its range, and stall the rest.
+            information += np.diag((_RESTRAINT * scale / (self.upper - self.lower)[moving]) ** 2)
             if pull @ np.linalg.solve(information + 1e-7 * np.eye(len(pull)), pull) < _CLOSE:
                 return Fit(values, statistic, True)
             while damping < 1e7:
                 trial = values.copy()
-                trial[moving] += scale * np.linalg.solve(
-                    information + damping * np.eye(len(pull)), pull
+                trial[moving] += scale * _bounded_step(
+                    information + damping * np.eye(len(pull)),
+                    pull,
+                    *((each - values)[moving] / scale for each in (self.lower, self.upper)),
                 )
                 trial = trial.clip(self.lower, self.upper)
                 new = self._evaluate(trial)
@@ -60,7 +68,8 @@ class Problem:
             else:
                 return Fit(values, statistic, bool(pull @ pull < 100 * _CLOSE))
             # Along a valley that the data do not constrain, steps go on and gain nothing.
-            if statistic - better < _CLOSE / 10 and damping < 1:
+            past.append(statistic)
+            if (statistic - better < _CLOSE / 10 and damping < 1) or past[0] - better < _STALLED:
                 return Fit(trial, better, True)
             values, (expected, slopes), statistic, damping = (
                 trial,
@@ -112,6 +121,19 @@ class Problem:
     def _evaluate(self, values: Array) -> tuple[Array, Array]:
         expected, slopes = self.model(values)
         return np.maximum(expected, _FLOOR), slopes
+
+
+def _bounded_step(curvature: Array, pull: Array, least: Array, most: Array) -> Array:
+    """Newton's. Those that it takes past a bound stop there, and the rest are solved again."""
+    step, free = np.zeros_like(pull), np.ones(len(pull), bool)
+    while True:
+        rows = curvature[free]
+        step[free] = np.linalg.solve(rows[:, free], pull[free] - rows[:, ~free] @ step[~free])
+        past = free & ((step < least) | (step > most))
+        if not past.any():
+            return step
+        # A little past, so that rounding cannot leave one just short of its bound.
+        step[past], free[past] = step.clip(least, most)[past] * (1 + 1e-9), False
 
 
 def _scaled_information(slopes: Array, weights: Array) -> tuple[Array, Array]:
