@@ -114,6 +114,15 @@ def test_stars_are_masked_and_the_shell_and_its_core_are_not(beam):
     assert mask[shell > 10].mean() < 0.02
 
 
+@pytest.mark.parametrize("brightness", [3e2, 1e5])
+def test_a_star_that_outshines_a_faint_target_is_not_taken_for_its_lobe(brightness):
+    star = gaussian((64, 64), 40, 50, 2.7)
+    image = 15 * gaussian((64, 64), 31.5, 31.5, 35) + brightness * star
+    mask = find_compact(image + np.random.default_rng(0).normal(size=(64, 64)), 2.5, 26.7)
+    assert mask[brightness * star > 3].all()
+    assert mask.mean() < 0.03
+
+
 def test_noise_is_not_masked():
     assert not any(
         find_compact(np.random.default_rng(seed).normal(size=(64, 64)), 1, 26).any()

@@ -14,6 +14,7 @@ _MIN_WIDTH = 1.4
 """Pixels: even a point spreads this wide, when it falls between pixels."""
 _NEAR, _FAR = 0.8, 1.6
 """In beam widths: a point has fallen to 17% at the first, and is gone at the second."""
+_STAR_REACH, _STAR_CONTRAST = 2.0, 8.0
 _QUARTILE_SIGMAS = 0.3186
 _POINTLIKE = 0.62
 _UNRESOLVED_BEAMS, _SMALL_BEAMS = 8, 40
@@ -82,7 +83,7 @@ def _noise(values: Array, raised: Array, valid: Array, width: float) -> float:
     sigma = (
         min(np.quantile(np.abs(each), 0.25) for each in filtered if each.size) / _QUARTILE_SIGMAS
     )
-    return float(max(sigma, 1e-4 * np.ptp(values)))
+    return float(max(sigma, 1e-6 * np.ptp(values)))
 
 
 def _ring_mean(values: Array, reach: int) -> Array:
@@ -105,7 +106,8 @@ def _of_the_target(
     core = distance <= width
     disc = np.hypot(*(np.indices(values.shape) - middle[:, None, None])) <= radius
     # Lobes and jets leave most of their disc blank; shells and diffuse emission fill it.
-    low, middling, high = np.quantile(values[disc], [0.1, 0.6, 0.98])
+    rest = _without_a_star(values, disc, peaks[inside & ~core], width)
+    low, middling, high = np.quantile(rest, [0.1, 0.6, 0.98])
     filled = middling - low > max(_BLANK_SPREAD * noise, 0.25 * (high - low))
     if beams > _SMALL_BEAMS or crowded or filled:
         return np.asarray(core)
@@ -115,3 +117,14 @@ def _of_the_target(
     )
     on_emission = above_sky[tuple(peaks.T)] - heights > noise
     return np.asarray(core | (distance <= 1.3 * radius) & on_emission | inside & dominant)
+
+
+def _without_a_star(values: Array, disc: Array, peaks: Array, width: float) -> Array:
+    """The disc's values, less a peak that so outshines the rest as to make it look blank."""
+    if not len(peaks):
+        return np.asarray(values[disc])
+    star = peaks[values[tuple(peaks.T)].argmax()]
+    apart = np.hypot(*(np.indices(values.shape) - star[:, None, None])) > _STAR_REACH * width
+    low, high = np.quantile(values[disc & apart], [0.1, 0.98])
+    outshines = values[tuple(star)] - low > _STAR_CONTRAST * (high - low)
+    return np.asarray(values[disc & apart if outshines else disc])

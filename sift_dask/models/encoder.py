@@ -20,6 +20,7 @@ from sift_dask.models.settings import EncoderSettings
 NETWORKS = 4
 """The default method joins this many. Several short runs agree better than one long one."""
 VALIDATION_SHARE = 0.05
+_BASELINE_DIMS = 32
 _BATCH = 32
 """Batches are padded to this size, so that a source's latents do not depend on its company."""
 
@@ -191,8 +192,17 @@ class Encoder:
         return replace(
             self,
             projection=projection,
-            baseline=Linear.principal(fourier_features(scaled.images), 16),
+            baseline=_baseline(scaled.images)
         )
+
+
+def _baseline(images: Array) -> Linear:
+    """Faint harmonics are raised half way to the strong ones, as oddities show in those."""
+    features = fourier_features(images)
+    spread = features.std(axis=0)
+    scale = (spread + 1e-3 * spread.max() + 1e-12) ** -0.5
+    axes = Linear.principal(features * scale, _BASELINE_DIMS)
+    return Linear(axes.centre / scale, axes.matrix * scale[:, None])
 
 
 def typical_ratio(scaled: Scaled) -> Array:
