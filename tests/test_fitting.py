@@ -165,6 +165,14 @@ def test_a_featureless_spectrum_gives_only_upper_limits():
     assert abs(lines.goodness.mean()) < 1
 
 
+def test_an_upper_limit_holds_for_a_line_away_from_its_listed_energy():
+    rates = count_rates(CCD, {"Fe": Gaussian(6.7, 0.04, 4e-5)})
+    counts = np.random.default_rng(2).poisson(800 * rates, (40, 1024))
+    iron = fitted(counts, 800, lines="iron").sel(line="Fe_K_alpha")
+    assert iron.flux_limit.count() > 10
+    assert (iron.flux_limit < 4e-5).sum() <= 4
+
+
 def test_a_fit_that_fails_is_blank_and_the_others_finish(monkeypatch):
     counts = np.random.default_rng(3).poisson(1e4 * count_rates(CCD, TYCHO) * [[1], [0]])
     assert fitted(counts, 1e4).status.values.tolist() == ["converged", "too few counts"]

@@ -76,6 +76,9 @@ def test_series_exclusions_and_ciao_expressions(tmp_path):
         ("# Region file format: DS9\nfk5\npoint(6,64)", "no region"),
         ("circle(4000,4000,9)", "save the region in fk5"),
         ("fk5\ncircle(6,64)", "line 2"),
+        ("image\ncircle(6,6,-3)", "negative"),
+        ("fk5\ncircle(6,-99,1)", "latitude"),
+        ("image\ncircle(6,6,3) # background", "other than backgrounds"),
         ("my notes", "line 1"),
     ],
 )
@@ -151,3 +154,31 @@ def test_an_angle_is_taken_in_the_regions_own_frame(tmp_path):
     latitude = grid().wcs().pixel_to_world(*np.nonzero(mask)[::-1]).galactic.b.arcsec
     assert mask.sum() == pytest.approx(250, rel=0.05)
     assert np.abs(latitude - 1.42 * 3600).max() < 10.01
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("circle(9,9,3) # text={a;b};circle(30,9,3) # text={c}", ["a;b", "c"]),
+        ("circle(9,9,3) # text='a'\ncircle(30,9,3) # text='a'", ["a"]),
+        ("circle(9,9,3) # text={region 2}\ncircle(30,9,3)", ["region 2", "region 3"]),
+        ("annulus 30 30 5 20 n=3", ["region 1", "region 2", "region 3"]),
+        ("# a note; with more\ncircle(9,9,3) # text={background}", ["background"]),
+    ],
+)
+def test_every_shape_keeps_its_own_label(tmp_path, text, names):
+    (tmp_path / "a.reg").write_text(f"image\n{text}")
+    assert [each.name for each in read_regions(tmp_path / "a.reg", grid(), None)] == names
+
+
+def test_ds9s_background_shapes_count_only_as_background(tmp_path):
+    assert masks(tmp_path, "image\nbox(9,9,4,4)\nbox(30,30,10,10) # background").sum() == 16
+    (sky,) = read_regions(tmp_path / "a.reg", grid(), None, background=True)
+    assert sky.mask(WHOLE).sum() == 100
+
+
+def test_a_region_is_not_its_own_background(tmp_path, store):
+    (path := tmp_path / "a.reg").write_text("image\nbox(9,9,8,8)")
+    cube = as_cube(np.ones((len(class_spectra()[0]), 20, 20), int))
+    with pytest.raises(sift.InputError, match="100% of the background"):
+        sift.segment(cube, store, regions=path, background=path, quiet=True)

@@ -152,8 +152,11 @@ class References:
     vote: bool
     """Whether the neighbours decide the label, rather than the nearest reference alone."""
 
-    def place(self, points: Array) -> dict[str, Array]:
-        """Label, confidence, anomaly score and map position; blank for rows that are not finite."""
+    def place(self, points: Array, second_score: Array | None = None) -> dict[str, Array]:
+        """Label, confidence, anomaly score and map position; blank for rows that are not finite.
+
+        The anomaly score is the geometric mean with `second_score`, if there is one.
+        """
         good = np.isfinite(points).all(axis=1)
         placed = {
             "label": np.full(len(points), -1, np.int32),
@@ -164,6 +167,10 @@ class References:
         }
         for name, values in zip(placed, self._place(points[good]), strict=True):
             placed[name][good] = values
+        if second_score is not None:
+            placed["anomaly"] = np.sqrt(placed["anomaly"] * second_score)
+        outlying = (placed["anomaly"] > _OUTLYING) & self.vote & (self.labels.max() > 0)
+        placed["label"][outlying], placed["confidence"][outlying] = -1, 0
         return placed
 
     def _place(self, points: Array) -> tuple[Array, ...]:
@@ -175,9 +182,7 @@ class References:
         )
         support = ((voters[:, :, None] == voters[:, None]) * weights[:, None]).sum(axis=2)
         winner = np.arange(len(points)), support.argmax(axis=1) * self.vote
-        label = np.where(
-            self.vote & (anomaly > _OUTLYING) & (self.labels.max() > 0), -1, voters[winner]
-        )
+        label = voters[winner]
         confidence = support[winner] / np.maximum(
             np.exp(-np.square((distances - distances[:, :1]) / self.spacing)).sum(axis=1), 1e-30
         )

@@ -129,11 +129,12 @@ class _Placer:
     sweep: Array
 
     def __call__(self, latent: Array, baseline: Array | None = None) -> dict[str, Array]:
-        placed = self.references.place(latent)
-        if self.untrained is not None and baseline is not None:
+        if self.untrained is None or baseline is None:
+            placed = self.references.place(latent)
+        else:
             # Training spreads the sources evenly, which hides an oddity that the baseline shows.
             plain = self.untrained.place(baseline)
-            placed["anomaly"] = np.sqrt(placed["anomaly"] * plain["anomaly"])
+            placed = self.references.place(latent, plain["anomaly"])
             placed["baseline_label"] = plain["label"]
         closest = placed.pop("nearest")
         return placed | {"sweep_label": np.where(closest[:, None] >= 0, self.sweep.T[closest], -1)}

@@ -1,6 +1,5 @@
 """A pixel grid on the sky."""
 
-import warnings
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -9,6 +8,7 @@ from astropy.io import fits
 from astropy.wcs import WCS, FITSFixedWarning, Sip
 from astropy.wcs.utils import proj_plane_pixel_area
 
+from sift_dask.core.quiet import ignoring
 from sift_dask.core.sky import convert_pixels
 
 
@@ -77,6 +77,5 @@ class Grid:
 
 def read_wcs(header: fits.Header) -> WCS:
     """Parse a header, without astropy's remarks on the old keywords that it brings up to date."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", FITSFixedWarning)
+    with ignoring(FITSFixedWarning):
         return WCS(header)

@@ -30,7 +30,11 @@ class Shape:
         )
 
         def within(half: tuple[float, float]) -> Array:
-            a, b = np.abs(u) / half[0], np.abs(v) / half[1]
+            # The nudge gives a pixel on the edge of two boxes to just one of them.
+            a, b = (
+                np.abs(each / size + 1e-9 * self.box)
+                for each, size in zip((u, v), half, strict=True)
+            )
             return np.asarray((np.maximum(a, b) if self.box else np.hypot(a, b)) < 1)
 
         inside = (

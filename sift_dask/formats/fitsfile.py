@@ -3,7 +3,6 @@
 import gzip
 import hashlib
 import shutil
-import warnings
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,6 +17,7 @@ from astropy.utils.exceptions import AstropyWarning
 from sift_dask.core.arrays import Array, Window, window_shape
 from sift_dask.core.errors import InputError
 from sift_dask.core.files import replacing
+from sift_dask.core.quiet import ignoring
 
 _PIXEL_TYPES = {8: "u1", 16: ">i2", 32: ">i4", 64: ">i8", -32: ">f4", -64: ">f8"}
 
@@ -51,8 +51,7 @@ class FitsFile:
     @contextmanager
     def open(self, *, whole: bool = True) -> Iterator[fits.HDUList]:
         """The file's HDUs, checked to be all there unless only their headers matter."""
-        with warnings.catch_warnings(), self.path.open("rb") as file:
-            warnings.simplefilter("ignore", AstropyWarning)
+        with ignoring(AstropyWarning), self.path.open("rb") as file:
             try:
                 hdus = fits.open(file, memmap=False, lazy_load_hdus=False)
             except OSError:

@@ -9,6 +9,7 @@ import xarray as xr
 from astropy.io import fits
 
 from sift_dask.core.arrays import Array
+from sift_dask.core.errors import InputError
 from sift_dask.core.response import Response
 from sift_dask.formats.fitsfile import header_text
 
@@ -18,6 +19,8 @@ def ogip_files(
 ) -> Iterator[tuple[Path, fits.HDUList]]:
     """Each file and its contents. Several spectra are numbered: NAME_0.pha, NAME_1.pha, and so
     on."""
+    if header_text(path.name) != path.name:
+        raise InputError(f"{path}: FITS headers can link only names in plain ASCII. Choose one")
     dim = spectra.counts.dims[0]
     telescope, _, instrument = (
         header_text(spectra.attrs.get("instrument") or "UNKNOWN").upper().partition(" ")

@@ -7,8 +7,9 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import count, pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -33,18 +34,26 @@ _FRAMES = (*_SKY, "image", "physical")
 _UNREAD_FRAMES = ("ecliptic", "linear", "amplifier", "detector", "wcs")
 _NO_AREA = ("global", "point", "text", "line", "vector", "ruler", "compass", "segment", "composite")
 _SIZES = {'"': 1.0, "'": 60.0, "d": 3600.0, "r": 1 / ARCSEC}
+_QUOTED = r"""\{[^}]*\}|"[^"]*"|'[^']*'"""
+_STATEMENT = re.compile(rf"(?:=\s*(?:{_QUOTED})|[^;])+")
 _SHAPE = re.compile(r"([-+!*&|\s]*)([a-z]+)\s*\(([^()]*)\)")
 
 
-def read_regions(path: Path, grid: Grid, physical: Grid | None) -> list[Region]:
+def read_regions(
+    path: Path, grid: Grid, physical: Grid | None, *, background: bool = False
+) -> list[Region]:
     """One region for each shape, ring or sector; shapes with the same text are one region.
 
-    `physical` is the event file's own sky grid, if there is just one.
+    `physical` is the event file's own sky grid, if there is just one. Where DS9 marks some shapes
+    as background, `background` chooses between those and the others.
     """
     named: dict[str, list[tuple[list[Factor], float]]] = defaultdict(list)
     excluded: list[Factor] = []
     reader = _Reader(grid, physical)
-    for number, statement, text in _statements(read_text(path)):
+    statements = list(_statements(read_text(path)))
+    labels = {each.label for each in statements}
+    marked = background and any(each.background for each in statements)
+    for number, statement, text, is_background in statements:
         try:
             terms, holes = reader.read(statement)
         except (ValueError, IndexError, TypeError) as error:
@@ -53,14 +62,20 @@ def read_regions(path: Path, grid: Grid, physical: Grid | None) -> list[Region]:
                 f"{path}, line {number}: {statement[:60]}: {cause}. Mend or remove it"
             ) from None
         excluded += holes
-        for i, term in enumerate(terms, 1):
+        for i, term in enumerate(terms if is_background == marked else [], 1):
             series = f" {i}" * (
                 len(terms) > 1 and "+" not in statement.rpartition(")")[0].partition(")")[2]
             )
-            named[f"{text}{series}" if text else f"region {len(named) + 1}"].append(term)
+            unused = (
+                name
+                for n in count(len(named) + 1)
+                if (name := f"region {n}") not in labels | set(named)
+            )
+            named[f"{text}{series}" if text else next(unused)].append(term)
     if not named:
         raise InputError(
-            f"{path} holds no region with an area. Save it from DS9, in DS9 or CIAO format"
+            f"{path} holds no region with an area, other than backgrounds. Save it from DS9, in "
+            "DS9 or CIAO format"
         )
     return [
         Region(
@@ -70,18 +85,29 @@ def read_regions(path: Path, grid: Grid, physical: Grid | None) -> list[Region]:
     ]
 
 
-def _statements(text: str) -> Iterator[tuple[int, str, str]]:
-    """Each one's line, itself in lower case, and its label."""
+class _Statement(NamedTuple):
+    line: int
+    code: str
+    """In lower case."""
+    label: str
+    background: bool
+
+
+def _statements(text: str) -> Iterator[_Statement]:
     for number, line in enumerate(text.replace("\u2212", "-").split("\n"), 1):
-        code, _, comment = re.sub(r"^\s*#\s*(?=projection\()", "", line).partition("#")
-        label = re.search(r"text=(?:\{([^}]*)\}|\"([^\"]*)\")", line)
-        if code.lstrip().lower().startswith("global"):
-            continue
-        for statement in filter(
-            None, (each.strip().lower() for each in re.sub(r"\s\w+=.*", "", code).split(";"))
-        ):
-            sign = "-" if re.search(r"\binclude=0", comment) else ""
-            yield number, sign + statement, (label[1] or label[2] or "").strip() if label else ""
+        bare = re.sub(r"^\s*#\s*(?=projection\()", "", line)
+        for statement in [] if bare.lstrip().startswith("#") else _STATEMENT.findall(bare):
+            code, _, comment = statement.strip().partition("#")
+            label = re.search(rf"text\s*=\s*({_QUOTED})", statement)
+            properties = re.sub(_QUOTED, "", comment).lower()
+            if code and not code.lower().startswith("global"):
+                yield _Statement(
+                    number,
+                    "-" * ("include=0" in properties)
+                    + re.sub(r"\s(?!n=)\w+=.*", "", code).strip().lower(),
+                    label[1][1:-1].strip() if label else "",
+                    bool(re.search(r"(?<![=\w])background\b", properties)),
+                )
 
 
 @dataclass
@@ -132,14 +158,16 @@ class _Reader:
             return [Shape(np.zeros(2), np.eye(2), (np.inf, np.inf))]
         frame = self.frame or ("icrs" if re.search("[:d]", words[0]) else "physical")
         if name in ("polygon", "rectangle", "projection"):
-            count = len(words) if name == "polygon" else 4
+            used = len(words) if name == "polygon" else 4
             corners = np.array(
                 [
                     self._place(frame, *pair)[0]
-                    for pair in zip(words[:count:2], words[1:count:2], strict=True)
+                    for pair in zip(words[:used:2], words[1:used:2], strict=True)
                 ]
             )
             if name == "polygon":
+                if len(corners) < 3:
+                    raise InputError("a polygon needs three corners")
                 return [Polygon(corners)]
             (centre, matrix), end = self._place(frame, *words[:2]), corners[1]
             along = matrix @ (end - centre)
@@ -169,10 +197,16 @@ class _Reader:
             ]
 
         def sizes(some: list[str]) -> list[float]:
-            return [self._size(frame, word) for word in some]
+            found = [self._size(frame, word) for word in some]
+            if not all(size >= 0 for size in found):
+                raise InputError("a size is negative, or not a number")
+            return found
 
         if name == "circle" and len(words) == 1:
             return rings([0, *sizes(words)])
+        if name == "annulus" and len(words) == 3 and words[2].startswith("n="):
+            inner, outer = sizes(words[:2])
+            return rings(np.linspace(inner, outer, int(words[2][2:]) + 1).tolist())
         if name == "annulus" and len(words) > 1:
             return rings(sizes(words))
         if name in ("pie", "sector") and len(words) in (2, 4):
@@ -227,10 +261,10 @@ class _Reader:
             direction, axes = source.to_sky(x, y), source.steps(x, y) / (own.pixel * ARCSEC)
         else:
             sky = named_frame(_SKY[frame])
-            direction = sky.to_icrs(
-                parse_degrees(first, "", hours=frame != "galactic"),
-                parse_degrees(second, "", hours=False),
-            )
+            latitude = parse_degrees(second, "", hours=False)
+            if not abs(latitude) <= 90:
+                raise InputError("its latitude is not within 90 degrees")
+            direction = sky.to_icrs(parse_degrees(first, "", hours=frame != "galactic"), latitude)
             # Angles run from the west through the north.
             axes = sky.east_north(direction) * [[-1], [1]]
         target = Projection(self.grid.wcs())

@@ -41,9 +41,15 @@ def write_table(dataset: xr.Dataset, path: Path, kind: str) -> None:
         )
     if kind == "latex":
         for column in table.itercols():
-            column.format = ".5g" if column.dtype.kind == "f" else None
+            column.format = _latex_number if column.dtype.kind == "f" else None
         table.rename_columns(table.colnames, [name.translate(_LATEX) for name in table.colnames])
     table.write(path, format=kind if kind == "fits" else f"ascii.{kind}", overwrite=True)
+
+
+def _latex_number(value: float) -> str:
+    digits, _, exponent = f"{value:.5g}".partition("e")
+    power = rf"\times10^{{{int(exponent)}}}" if exponent else ""
+    return f"${digits}{power}$" if np.isfinite(value) else "--"
 
 
 def _as_text(text: str, kind: str) -> str:

@@ -2,7 +2,6 @@
 
 import csv
 import re
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,6 +11,7 @@ from astropy.table import Table
 
 from sift_dask.core.arrays import Array
 from sift_dask.core.errors import InputError
+from sift_dask.core.quiet import ignoring
 
 _SEPARATORS = ("\t", ";", ",", "|", " ")
 _HEADER_LINES = 2000
@@ -83,8 +83,7 @@ def plain_number(text: str) -> str:
 
 def _read_typed(path: Path, kind: str) -> Rows:
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with ignoring(Warning):
             options = {"use_names_over_ids": True} if kind == "votable" else {}
             table = Table.read(path, format=kind, **options)
             for name in _dated_1950(path) if kind == "votable" else ():

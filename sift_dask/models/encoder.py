@@ -189,11 +189,7 @@ class Encoder:
         matrix = np.zeros((latents.shape[1] + bands, dims + mixing.shape[1]), np.float32)
         matrix[:-bands, :dims], matrix[-bands:, dims:] = shape.matrix, mixing
         projection = Linear(np.append(shape.centre, np.zeros(bands, np.float32)), matrix)
-        return replace(
-            self,
-            projection=projection,
-            baseline=_baseline(scaled.images)
-        )
+        return replace(self, projection=projection, baseline=_baseline(scaled.images))
 
 
 def _baseline(images: Array) -> Linear:

@@ -9,7 +9,7 @@ import xarray as xr
 
 from sift_dask.core.products import grid_of, values_of
 
-POOR_FIT = 5.0
+POOR_FIT = 3.0
 """Sigmas of the statistic."""
 
 
@@ -81,7 +81,7 @@ def segment_remarks(run: xr.DataTree) -> list[str]:
         empty_ones = f" These hold no exposed pixel: {shortened(names[pixels == 0].tolist())}." * (
             not pixels.all()
         )
-        remarks.append(f"The product regions holds {len(names)} more spectra.{empty_ones}")
+        remarks.append(f"More spectra are in the product regions ({len(names)}).{empty_ones}")
     return remarks
 
 
@@ -203,6 +203,7 @@ def line_findings(run: xr.DataTree, product: str) -> list[str]:
     def listed(where: Any) -> str:
         return f"{dim} {shortened([str(each) for each in lines[dim].values[where]])}"
 
+    by = f" by {dim}" * ("segments" in run.children)
     seen = lines.line.values[lines.detected.any(dim).values].tolist()
     column = (
         "a free column"
@@ -210,14 +211,16 @@ def line_findings(run: xr.DataTree, product: str) -> list[str]:
         else f"a column of {lines.attrs['nh']:g}e22 cm-2 (--nh)"
     )
     findings = [
-        f"Fitted {np.sum(status == 'converged')} of {len(status)} spectra by {dim}, from {low:g} "
-        f"to {high:g} keV, "
-        f"with {column}. Detected: {shortened(seen, most=12) or 'no lines'}."
+        f"Fitted {np.sum(status == 'converged')} of {len(status)} spectra{by}, from {low:g} "
+        f"to {high:g} keV, with {column}. Detected: {shortened(seen, most=12) or 'no lines'}."
     ]
     findings += [
         f"Not fitted, as {why}: {listed(status == why)}."
         for why in sorted(set(status) - {"converged", "background"})
     ]
+    outside = lines.line.values[lines.flux.isnull().all(dim).values].tolist()
+    if outside and "converged" in status:
+        findings.append(f"Outside that range, and not looked for: {shortened(outside)}.")
     if (poor := lines.goodness.values > POOR_FIT).any():
         findings.append(f"The model fits poorly, so errors are understated, in {listed(poor)}.")
     if (pegged := lines.at_limit.any("line").values).any():

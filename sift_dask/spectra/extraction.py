@@ -63,6 +63,12 @@ def region_spectra(
             _masks(cube, divided)[:, None] & (label == np.arange(count)[:, None, None])
         ).reshape(-1, *label.shape)
         present = np.flatnonzero(parts.any(axis=(1, 2)).compute())
+        if not len(present) and not whole:
+            raise InputError(
+                "no pixel of --within reaches a responsibility of "
+                f"{settings.min_responsibility:g}. "
+                "Lower --min-responsibility, or give the file as --regions"
+            )
         members.append(parts[present])
         names += [f"category {i % count} in {divided[i // count].name}" for i in present.tolist()]
     spectra = _extract(
@@ -80,6 +86,19 @@ def check_regions(cube: xr.Dataset, regions: Sequence[Region], name: str) -> Non
         raise InputError(
             f"{name}: its regions hold no exposed pixel. Check their frame, and that they are "
             "wider than a pixel"
+        )
+
+
+def check_apart(
+    cube: xr.Dataset, regions: Sequence[Region], name: str, background: Background
+) -> None:
+    """Refuse a background that lies mostly in one of the regions, whose lines it would take."""
+    sky = _masks(cube, background.regions).any(axis=0) & (cube.exposure.data > 0)
+    shares = ((_masks(cube, regions) & sky).sum(axis=(1, 2)) / sky.sum()).compute()
+    if shares.max() > 0.5:
+        raise InputError(
+            f"{shares.max():.0%} of the background {background.name} lies in "
+            f"{regions[shares.argmax()].name} of {name}. Draw them apart"
         )
 
 

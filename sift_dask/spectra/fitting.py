@@ -150,7 +150,7 @@ class _Fitting:
         )
 
     def _amplitudes(self) -> Array:
-        """What stays free when a line is taken out or limited: everything but the shapes."""
+        """What stays free when a line is taken out: everything but the shapes."""
         shapes = np.isin(
             np.arange(len(self._free)), [*self._model.centroids, *self._model.variances]
         )
@@ -201,11 +201,19 @@ class _Fitting:
             model.lower[fluxes] = 0
 
     def _upper_limit(self, flux: int, error: float) -> float:
-        """From the best fit that is not negative, so that a deficit does not tighten it."""
-        best, free = self._fit, self._amplitudes()
-        if best.values[flux] < 0:
-            best = self._problem.held_at(best, free, flux, 0)
-        return self._problem.profile(best, free, flux, 1.6 * error, _LIMIT_RISE)
+        """The looser of those at the line's listed energy, and wherever it might best hide."""
+        starts, line, limits = [self._fit], (flux - 3) // 3, []
+        if line in self._leaders() and not self._free[centroid := self._model.centroids[line]]:
+            starts.append(
+                self._problem.held_at(self._fit, self._free, centroid, self._scan(line)[1])
+            )
+        for best in starts:
+            # From a flux that is not negative, so that a deficit does not tighten the limit.
+            start = (
+                self._problem.held_at(best, self._free, flux, 0) if best.values[flux] < 0 else best
+            )
+            limits.append(self._problem.profile(start, self._free, flux, 1.6 * error, _LIMIT_RISE))
+        return float(np.max(limits))
 
     def _line_values(self, covariance: Array, detected: Array) -> dict[str, Array]:
         model, values, errors = self._model, self._fit.values, np.sqrt(covariance.diagonal())

@@ -70,7 +70,7 @@ def _regions(run: xr.DataTree, name: str) -> str:
 def _export_spectra(
     run: xr.DataTree, name: str, which: str, path: Path, *, overwrite: bool
 ) -> Path:
-    """Returns the last spectrum that was written."""
+    """Several spectra are numbered, and then the path returned is their pattern."""
     from sift_dask.core.response import Response
     from sift_dask.formats.ogip_export import ogip_files
 
@@ -98,7 +98,7 @@ def _export_spectra(
     for target, hdus in files.items():
         with replacing(target) as partial:
             hdus.writeto(partial)
-    return target
+    return path if path in files else path.with_stem(f"{path.stem}_*")
 
 
 def _declared(product: str, dataset: xr.Dataset) -> list[str]:

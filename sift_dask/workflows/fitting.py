@@ -22,6 +22,7 @@ from sift_dask.formats.regions import read_regions
 from sift_dask.spectra.extraction import (
     Background,
     category_spectra,
+    check_apart,
     check_regions,
     region_spectra,
     with_background,
@@ -94,8 +95,11 @@ class Extraction:
 
     def check(self, cube: xr.Dataset) -> None:
         """Read every region file, so that a bad one stops the run before the model is trained."""
-        for path in (self.options.background, self.options.regions, self.options.within):
-            self._regions(path, cube)
+        background = self._background(cube)
+        for path in (self.options.regions, self.options.within):
+            regions = self._regions(path, cube)
+            if background and regions:
+                check_apart(cube, regions, str(path), background)
 
     def response_steps(self) -> list[Step]:
         files = [
@@ -142,17 +146,21 @@ class Extraction:
             if fitted
         ]
 
-    def _regions(self, path: Path | None, cube: xr.Dataset) -> list[Region]:
+    def _regions(
+        self, path: Path | None, cube: xr.Dataset, *, background: bool = False
+    ) -> list[Region]:
         if path is None:
             return []
         physical = cube.attrs.get("physical_wcs")
-        regions = read_regions(path, grid_of(cube), Grid(physical, (0, 0)) if physical else None)
+        regions = read_regions(
+            path, grid_of(cube), Grid(physical, (0, 0)) if physical else None, background=background
+        )
         check_regions(cube, regions, str(path))
         return regions
 
     def _background(self, cube: xr.Dataset) -> Background | None:
         path = self.options.background
-        return Background(path.name, self._regions(path, cube)) if path else None
+        return Background(path.name, self._regions(path, cube, background=True)) if path else None
 
     def _response(self, context: Context) -> xr.Dataset:
         cube, rmfs, arfs = context.products["cube"], self.options.rmf, self.options.arf
@@ -258,8 +266,18 @@ def _as_product(source: Spectrum, behind: Spectrum | None, channels: SpectralAxi
             f"{behind.name} has {len(behind.counts):,} channels, and {source.name} has "
             f"{len(source.counts):,}. Give its own background"
         )
+    if np.array_equal(source.counts, behind.counts) and source.counts.any():
+        raise InputError(
+            f"{behind.name} holds the same counts as {source.name}. Give its background"
+        )
     own, other = (each.exposure * each.backscal * each.areascal for each in (source, behind))
-    spectra["good"] = ("energy", source.good & behind.good & (other > 0))
+    for spectrum, scale in ((source, own), (behind, other)):
+        if not np.any(scale > 0):
+            raise InputError(
+                f"{spectrum.name}: EXPOSURE, BACKSCAL or AREASCAL is not above 0, so the "
+                "background cannot be scaled. Mend it, or give --background none"
+            )
+    spectra["good"] = ("energy", source.good & behind.good & (own > 0) & (other > 0))
     return with_background(
         spectra, behind.counts, np.divide(own, other, out=np.zeros_like(own), where=other > 0)[None]
     )
