@@ -166,3 +166,24 @@ def test_the_explorer_holds_a_hundred_thousand_sources(store, browse):
     page.fill("#search", "99999")
     assert page.inner_text("#name") == "99999"
     assert store.with_suffix(".html").stat().st_size < 10e6
+
+
+def test_repeated_rows_do_not_make_outliers_of_the_rest(store):
+    points, truth = blobs([60, 40])
+    labels = cluster(np.vstack([points, np.zeros((150, 16))]), store).label.values
+    assert adjusted_rand_score(truth, labels[:100]) > 0.95
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(1, 1e9), (1e-25, 0), (1e25, 0)])
+def test_vectors_that_single_precision_would_lose_are_refused(store, scale, offset):
+    with pytest.raises(sift.InputError, match="single precision"):
+        cluster(scale * blobs([30, 30])[0] + offset, store)
+
+
+def test_a_model_refuses_columns_in_another_order(tmp_path, store):
+    table = pd.DataFrame(blobs([30, 30], dims=3)[0], columns=list("abc"))
+    table.to_parquet(tmp_path / "a.parquet")
+    table[list("cba")].to_parquet(tmp_path / "b.parquet")
+    cluster(tmp_path / "a.parquet", store)
+    with pytest.raises(sift.InputError, match="column c where the model has column a"):
+        cluster(tmp_path / "b.parquet", tmp_path / "b.zarr", model=store)

@@ -43,6 +43,14 @@ def test_the_classes_are_found_and_an_unusable_source_keeps_its_row(sky, trained
     assert (clusters.label[-1], clusters.status.values[-1]) == (-1, "off the survey")
 
 
+def test_a_second_run_keeps_what_is_done(sky, trained):
+    before = sift.open(trained)["encoder"].provenance
+    run = sift.population(
+        sky.catalogue, trained, band=sky.bands, compare="KIND", report=False, **QUICK
+    )
+    assert run["encoder"].provenance == before
+
+
 def test_the_embedding_ignores_turns_and_mirrors_and_survives_blanks(trained):
     run = sift.open(trained)
     encoder, flux, compact = (

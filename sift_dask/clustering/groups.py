@@ -205,7 +205,8 @@ def _without_self(distances: Array) -> Array:
 
 def typical_spacing(points: Array) -> float:
     """See `References.spacing`."""
-    return float(np.median(isolation(points, points))) or 1.0
+    distinct = np.unique(points, axis=0)
+    return float(np.median(isolation(distinct, distinct))) or 1.0
 
 
 def isolation(points: Array, references: Array) -> Array:

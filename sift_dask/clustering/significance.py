@@ -111,7 +111,7 @@ def gaps(points: Array, labels: Array) -> list[Gap]:
     joined = np.where(
         labels >= 0, np.searchsorted(names, labels), distance.cdist(points, centres).argmin(axis=1)
     )
-    closest = distance.cdist(centres, centres).argsort(axis=1)[:, 1:3]
+    closest = (distance.cdist(centres, centres) - np.eye(len(names))).argsort(axis=1)[:, 1:3]
     pairs = sorted({(min(j, int(k)), max(j, int(k))) for j, row in enumerate(closest) for k in row})
     return [
         Gap(

@@ -44,7 +44,11 @@ def find_structure(
         reference_map=(("point", "xy"), found.map),
         reference_label=(("experiment", "point"), np.array([each.labels for each in experiments])),
     )
-    attrs = verdict._asdict() | {"method": method, "spacing": groups.typical_spacing(points)}
+    attrs = verdict._asdict() | {
+        "method": method,
+        "spacing": groups.typical_spacing(points),
+        "space": embedding.attrs.get("space", []),
+    }
     if "baseline" in sample:
         untrained = sample.baseline.values
         plain = groups.find_groups(untrained, seed=seed, map=map)

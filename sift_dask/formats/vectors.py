@@ -6,6 +6,7 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from sift_dask.core.arrays import Array, Window, from_windows
@@ -13,13 +14,15 @@ from sift_dask.core.errors import InputError
 from sift_dask.core.products import user_columns
 
 MAX_DIMS = 4096
+PARQUET = (".parquet", ".pq")
+_CHECKED = 256
 _CHUNK_VALUES = 2**20
 _IDENTIFIERS = ("name", "source", "id", "source_id", "objid", "index")
 _NOT_FEATURES = (*_IDENTIFIERS, "label", "class", "cluster", "ra", "dec", "glon", "glat")
 
 
-def read_vectors(path: Path) -> xr.Dataset:
-    """A lazy `latent(source, dim)`. A table's other columns become coordinates."""
+def read_vectors(path: Path, label: str | None = None) -> xr.Dataset:
+    """A lazy `latent(source, dim)`. A table's other columns, and `label`, become coordinates."""
     try:
         if path.is_dir():
             return _read_zarr(path)
@@ -31,8 +34,8 @@ def read_vectors(path: Path) -> xr.Dataset:
                     _NpyReader(path.resolve()), stored.shape, _chunks(stored.shape), np.float32
                 )
             )
-        if path.suffix.lower() in (".parquet", ".pq"):
-            return _read_parquet(path)
+        if path.suffix.lower() in PARQUET:
+            return _read_parquet(path, label or "")
     except InputError:
         raise
     except (OSError, ValueError, KeyError, EOFError) as error:
@@ -76,6 +79,14 @@ def _check(name: Path, values: Any) -> None:
             f"{name} has {values.shape[1]:,} columns, past the limit of {MAX_DIMS:,}. Are its "
             "rows the sources?"
         )
+    some = np.asarray(values[:_CHECKED], float)
+    if len(some := some[np.isfinite(some).all(axis=1)]) and (spread := np.ptp(some, axis=0).max()):
+        size = np.abs(some).max()
+        if not max(1e-5 * size, 1e-12) < spread < 1e12:
+            raise InputError(
+                f"{name} varies by {spread:.2g} among values of up to {size:.2g}, which single "
+                "precision cannot compare. Centre and rescale the vectors"
+            )
 
 
 def _read_zarr(path: Path) -> xr.Dataset:
@@ -97,7 +108,7 @@ def _read_zarr(path: Path) -> xr.Dataset:
     return as_vectors(path, tables.get("latent", next(iter(tables.values()))))
 
 
-def _read_parquet(path: Path) -> xr.Dataset:
+def _read_parquet(path: Path, label: str) -> xr.Dataset:
     """The features are one column of lists, or else every column of fractions that is no label."""
     import pyarrow as pa
     from pyarrow import parquet
@@ -107,31 +118,33 @@ def _read_parquet(path: Path) -> xr.Dataset:
     fractions = [
         each.name
         for each in table.schema
-        if pa.types.is_floating(each.type) and each.name.lower() not in _NOT_FEATURES
+        if pa.types.is_floating(each.type)
+        and each.name.lower() not in (*_NOT_FEATURES, label.lower())
     ]
     if len(lists) > 1 or not (lists or fractions):
         raise InputError(f"{path} needs one column of lists, or columns of floating-point numbers")
     if lists:
-        values = np.array(table[lists[0]].to_numpy().tolist(), np.float32)
+        values = np.array(table[lists[0]].to_numpy().tolist(), float)
     else:
-        values = np.column_stack([table[name].to_numpy().astype(np.float32) for name in fractions])
+        values = np.column_stack([table[name].to_numpy() for name in fractions])
+        for column in np.flatnonzero(np.isnan(values).all(axis=0)):
+            raise InputError(f"{path}: column {fractions[column]} is all blank. Remove it")
     others = {
         name: table[name].to_numpy()
         for name in table.column_names
         if name not in (lists or fractions)
     }
     others = {
-        name: each if each.dtype.kind in "iufb" else each.astype(str)
+        name: each if each.dtype.kind in "iufb" else np.where(pd.isna(each), "", each.astype(str))
         for name, each in others.items()
     }
     named = next((name for name in others if name.lower() in _IDENTIFIERS), None)
     dataset = as_vectors(path, values)
     dataset = dataset.assign_coords(source=others.pop(named).astype(str)) if named else dataset
-    used = (
-        f"column {lists[0]}"
-        if lists
-        else f"the {len(fractions)} columns from {fractions[0]} to {fractions[-1]}"
-    )
+    used = f"column {lists[0]}" if lists else f"the {len(fractions)} columns {', '.join(fractions)}"
     return dataset.assign_coords(
         user_columns((name, "", each) for name, each in others.items())
-    ).assign_attrs(remarks=[f"The vectors are {used}"])
+    ).assign_attrs(
+        remarks=[f"The vectors are {used}"],
+        space=[] if lists else [f"column {name}" for name in fractions],
+    )

@@ -143,7 +143,7 @@ class Population:
             return None
         values = self.table[self.table.attrs["compare"]].values
         if values.dtype.kind in "if" and len(np.unique(values)) > 12:
-            edges = np.unique(np.nanquantile(values, np.linspace(0, 1, 6)))
+            edges = np.unique(np.quantile(values[np.isfinite(values)], np.linspace(0, 1, 6)))
             names = np.array(
                 [f"{low:.3g} to {high:.3g}" for low, high in pairwise(edges)] + ["blank"]
             )

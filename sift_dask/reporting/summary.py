@@ -155,14 +155,13 @@ def clusters_summary(clusters: xr.Dataset) -> str:
         not usable.all()
     )
     if not clusters.attrs["significant"] and clusters.attrs["method"] != "paper":
-        return (
-            f"No significant clusters among {usable.sum():,} sources, so all have the label "
-            f"0.{left_out}"
-        )
+        among = "the model's" if clusters.attrs["placed"] else f"{usable.sum():,}"
+        return f"No significant clusters among {among} sources, so all have the label 0.{left_out}"
     sizes = shortened([f"{size:,}" for size in np.bincount(label[label >= 0])], most=12)
     doubt = " No significant clusters: these may be chance." * (not clusters.attrs["significant"])
     return (
-        f"{usable.sum():,} sources fall into {label.max() + 1} clusters ({sizes or 'none'}) and "
+        f"{usable.sum():,} sources fall into {len(np.unique(label[label >= 0]))} clusters "
+        f"({sizes or 'none'}) and "
         f"{np.sum(usable & (label < 0)):,} outliers.{doubt}{left_out}"
     )
 

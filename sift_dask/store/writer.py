@@ -96,15 +96,23 @@ class Writer:
                 self._held.pop(name).rename(self.root / name)
         shutil.rmtree(self.root / WORK, ignore_errors=True)
 
-    def other_files(self, data: list[Input]) -> list[Input]:
-        """The store's own inputs, if they are not `data`."""
-        found = [read_attributes(str(self.root / name)) for name in PRODUCTS]
-        recipes = [Recipe.model_validate(attrs["provenance"]) for attrs in found if attrs] or [
-            Recipe.model_validate_json(path.read_text())
+    def other_files(self, data: dict[str, list[Input]]) -> list[Input]:
+        """The store's own inputs, if they are not `data`, which holds those of each product."""
+        found = {name: read_attributes(str(self.root / name)) for name in PRODUCTS}
+        recipes = {
+            name: Recipe.model_validate(attrs["provenance"])
+            for name, attrs in found.items()
+            if attrs
+        } or {
+            path.parent.name.rpartition("-")[0]: Recipe.model_validate_json(path.read_text())
             for path in self.root.glob(f"{WORK}/*/recipe.json")
-        ]
-        owned = ([each for each in recipe.inputs if each.role == DATA_ROLE] for recipe in recipes)
-        return next((own for own in owned if own and not same_files(own, data)), [])
+        }
+        for name, recipe in recipes.items():
+            own = [each for each in recipe.inputs if each.role == DATA_ROLE]
+            given = data.get(name, [each for inputs in data.values() for each in inputs])
+            if own and not same_files(own, given):
+                return own
+        return []
 
     def _work(self, name: str, recipe: Recipe) -> Path:
         return self.root / WORK / f"{name}-{recipe.key}"

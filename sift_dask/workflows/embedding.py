@@ -1,5 +1,6 @@
 """The `encoder` and `embedding` products of `sift population`."""
 
+import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -73,6 +74,7 @@ def learn_encoder(options: PopulationOptions, name: str, context: Context) -> xr
 
 def embed(options: PopulationOptions, name: str, context: Context) -> xr.Dataset:
     cutouts, product = context.products["cutouts"], context.products["encoder"]
+    _usable(cutouts, name, 1)
     outputs = {
         "latent": ((product.sizes["dim"],), np.float32),
         "baseline": ((product.sizes["axis"],), np.float32),
@@ -86,12 +88,13 @@ def embed(options: PopulationOptions, name: str, context: Context) -> xr.Dataset
     variables = {
         key: (PRODUCTS["embedding"][key].dims.split(), array) for key, array in arrays.items()
     }
+    space = [f"encoder {hashlib.sha256(embedder.encoder.weights.tobytes()).hexdigest()[:8]}"]
     coords = {
         key: each.variable.compute()
         for key, each in cutouts.coords.items()
         if key in ("source", "ra", "dec") or "column" in each.attrs
     }
-    return xr.Dataset(variables, coords).assign(weights=product.weights.variable)
+    return xr.Dataset(variables, coords, {"space": space}).assign(weights=product.weights.variable)
 
 
 def _train(
@@ -105,17 +108,22 @@ def _train(
     return networks.train_network(design, scaled, settings, checkpoint, progress)
 
 
-def _sample(cutouts: xr.Dataset, design: Design, name: str, seed: int) -> Scaled:
+def _usable(cutouts: xr.Dataset, name: str, least: int) -> Array:
     usable = np.flatnonzero(cutouts.usable.values)
-    if len(usable) < MIN_SOURCES:
+    if len(usable) < least:
         reasons, counts = np.unique(cutouts.status.values.tolist(), return_counts=True)
         listed = ", ".join(
             f"{count} {reason}" for reason, count in zip(reasons, counts, strict=True)
         )
         raise InputError(
-            f"{name}: {len(usable)} sources are usable ({listed}), and a population takes at least "
-            f"{MIN_SOURCES}. Check the positions, sizes and bands with sift cutouts"
+            f"{name}: {len(usable)} sources are usable ({listed}), and this run takes at least "
+            f"{least}. Check the positions, sizes and bands with sift cutouts"
         )
+    return usable
+
+
+def _sample(cutouts: xr.Dataset, design: Design, name: str, seed: int) -> Scaled:
+    usable = _usable(cutouts, name, MIN_SOURCES)
     most = max(MIN_SOURCES, SAMPLE_VALUES // (design.bands * design.size**2))
     chosen = (
         cutouts[["flux", "compact"]]

@@ -1,5 +1,6 @@
 """Each workflow's settings, composed from its stages'. Importable without the scientific stack."""
 
+import re
 from pathlib import Path
 from typing import Self
 
@@ -110,7 +111,17 @@ class PopulationOptions(ClusterOptions, EncoderSettings, CutoutOptions):
     def _consistent(self) -> Self:
         clash = sorted({"latent", "epochs", "architecture", "ratios"} & self.model_fields_set)
         if self.model is not None and clash:
-            raise ValueError(f"--model brings its own networks; drop {flag(clash[0])}")
+            raise ValueError(
+                f"--model brings its own networks; drop its settings ({flag(clash[0])})"
+            )
+        if (
+            self.method != "paper"
+            and self.model is None
+            and re.fullmatch(r"(?i)([a-e]|raw)\d", self.experiment or "")
+        ):
+            raise ValueError(
+                f"--experiment {self.experiment} is a row of the paper's sweep; add --method paper"
+            )
         if self.method == "paper" and self.size % 8:
             raise ValueError(
                 "the paper's network halves a cutout three times; make --size a multiple of 8"

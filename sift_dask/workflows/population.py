@@ -57,7 +57,7 @@ def cluster(vectors: Any, store: str | os.PathLike[str], **options: Any) -> xr.D
 
     The keywords are those of `sift cluster`. Returns the store as a lazy tree.
     """
-    from sift_dask.formats.vectors import as_vectors, read_vectors
+    from sift_dask.formats.vectors import PARQUET, as_vectors, read_vectors
 
     settings = ClusterOptions.parse(options)
     if not isinstance(vectors, str | os.PathLike):
@@ -70,7 +70,7 @@ def cluster(vectors: Any, store: str | os.PathLike[str], **options: Any) -> xr.D
         source = product_input(DATA_ROLE, str(name), "embedding")
         read = partial(_latents_of, str(name.resolve()))
     else:
-        source, read = Input.of(DATA_ROLE, name), partial(read_vectors, name)
+        source, read = Input.of(DATA_ROLE, name), partial(read_vectors, name, settings.compare)
 
     def build(context: Context) -> xr.Dataset:
         embedding = read()
@@ -80,7 +80,15 @@ def cluster(vectors: Any, store: str | os.PathLike[str], **options: Any) -> xr.D
 
     return run_workflow(
         store,
-        [Step("embedding", build, {}, [source]), *_cluster_steps(settings, str(name), [])],
+        [
+            Step(
+                "embedding",
+                build,
+                {"compare": settings.compare} if name.suffix.lower() in PARQUET else {},
+                [source],
+            ),
+            *_cluster_steps(settings, str(name), []),
+        ],
         settings,
     )
 
@@ -98,6 +106,10 @@ def similar(store: str | os.PathLike[str], source: str | int, count: int = 10) -
     if not len(rows) or latent[rows[0]].isnull().any():
         raise InputError(
             f"{store} has no usable source named {source}. Export its clusters to see the names"
+        )
+    if len(rows) > 1:
+        raise InputError(
+            f"{store} has {len(rows)} sources named {source}. Give them distinct names"
         )
     distance = np.sqrt(((latent - latent[rows[0]]) ** 2).sum("dim", skipna=False).values)
     distance[rows[0]] = np.nan
@@ -122,7 +134,12 @@ def _embedding_module() -> Any:
 
 
 def _latents_of(store: str) -> xr.Dataset:
-    return open_product_of(store, "embedding")[["latent"]].drop_attrs(deep=False)
+    embedding = open_product_of(store, "embedding")
+    return (
+        embedding[["latent"]]
+        .drop_attrs(deep=False)
+        .assign_attrs(space=embedding.attrs.get("space", []))
+    )
 
 
 def _copied(store: str, name: str) -> Step:
@@ -148,6 +165,8 @@ def _like_the_model(settings: PopulationOptions, encoder: xr.Dataset) -> Populat
             raise InputError(
                 f"{settings.model} was trained with --{name} {made[name]}. Drop --{name}"
             )
+    if "target_beam" in settings.model_fields_set:
+        raise InputError(f"{settings.model} brings its own beam. Drop --target-beam")
     unset = {name: value for name, value in made.items() if name not in settings.model_fields_set}
     if isinstance(unset.get("target_beam"), list):
         unset["target_beam"] = tuple(unset["target_beam"])
@@ -178,6 +197,15 @@ def _cluster_steps(
             raise InputError(
                 f"{name} has {embedding.sizes['dim']} dimensions, and the model "
                 f"{structure.sizes['dim']}. Give vectors of its kind"
+            )
+        given, learned = embedding.attrs.get("space"), structure.attrs["space"]
+        if given and learned and given != learned:
+            ours, theirs = next(
+                pair for pair in zip(given, learned, strict=False) if pair[0] != pair[1]
+            )
+            raise InputError(
+                f"{name} has {ours} where the model has {theirs}. Give vectors of its kind, in "
+                "its order"
             )
         clusters = assign_clusters(embedding, structure, settings.experiment)
         if "cutouts" in context.products:

@@ -127,7 +127,7 @@ def _recipes(steps: Sequence[Step]) -> dict[str, Recipe]:
 
 def _check_owner(writer: Writer, steps: Sequence[Step], options: RunOptions) -> bool:
     """Whether the store is another data set's, which `overwrite` gives up."""
-    data = [each for step in steps for each in step.inputs if each.role == DATA_ROLE]
+    data = {step.name: [each for each in step.inputs if each.role == DATA_ROLE] for step in steps}
     others = writer.other_files(data)
     if others and not options.overwrite:
         names = ", ".join(each.path for each in others[:3]) + (", ..." if len(others) > 3 else "")
