@@ -1,7 +1,7 @@
 """The population workflow, from FITS tiles, beside PCA and the paper's network at equal time.
 
 Name the parts to run, or none for all: classes, galaxies, nulls, ratios, step.
-The method was tuned on simulations with seeds below 100, and on the galaxies.
+The method was tuned on simulations with seeds below 102, and on the galaxies.
 """
 
 import os
@@ -74,7 +74,7 @@ def compare(
 
 
 def classes(folder: Path) -> None:
-    sky, store = survey(folder / "sky", CLASSES * 30, seed=101), folder / "run.zarr"
+    sky, store = survey(folder / "sky", CLASSES * 30, seed=104), folder / "run.zarr"
     bands = [f"--band={name}={files}" for name, files in sky.bands.items()]
     cost = process([*SIFT, "population", sky.catalogue, *bands, "-o", store, "--quiet"], repeats=1)
     target(

@@ -1,5 +1,9 @@
 """Clustering of any vectors, and its null test."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -36,15 +40,19 @@ def test_neighbours_are_those_of_a_kd_tree(seed, count, dims):
     np.testing.assert_allclose(nearest(queries, references, 5)[0], expected, rtol=1e-5)
 
 
-def test_the_graph_is_that_of_umap_learn():
-    theirs = pytest.importorskip("umap.umap_")
+def test_the_graph_is_that_of_umap_learn(tmp_path):
     points = blobs([60, 40])[0].astype("f4")
     distances, rows = KDTree(points).query(points, 15)
-    expected = theirs.fuzzy_simplicial_set(
-        points, 15, None, "euclidean", knn_indices=rows, knn_dists=distances
-    )[0]
+    np.savez(tmp_path / "in.npz", X=points, knn_indices=rows, knn_dists=distances)
+    script = (
+        "import numpy as np; from umap.umap_ import fuzzy_simplicial_set as graph;"
+        "found = graph(n_neighbors=15, random_state=None, metric='euclidean', **np.load('in.npz'));"
+        "np.save('out.npy', found[0].toarray())"
+    )
+    uncompiled = os.environ | {"NUMBA_DISABLE_JIT": "1"}
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=uncompiled, check=True)
     np.testing.assert_allclose(
-        umap.fuzzy_graph(points, 15).toarray(), expected.toarray(), atol=1e-3
+        umap.fuzzy_graph(points, 15).toarray(), np.load(tmp_path / "out.npy"), atol=1e-3
     )
 
 

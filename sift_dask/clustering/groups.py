@@ -23,6 +23,8 @@ _SEEDS, _FEW_SEEDS = 5, 2
 _MANY = 2000
 _MIN_SAMPLES = 5
 _GAP_DEPTHS = (0.3, 0.55)
+_GAP_CHANCE, _CLOSE = 0.05, 0.75
+"""A dip that chance explains is no gap, between groups much closer than the others are."""
 _BULK = 0.8
 _VOTERS = 10
 _OUTLYING = 2.5
@@ -120,17 +122,20 @@ def _joined(points: Array, labels: Array) -> Array:
     )
     deepest = np.clip(1.5 * distinct, *_GAP_DEPTHS)
 
+    def apart(gap: Gap) -> float:
+        first, second = (points[labels == each].mean(axis=0) for each in gap[:2])
+        return float(np.linalg.norm(first - second))
+
     def joinable(gap: Gap) -> bool:
         """The last division of the bulk of the sources goes only if it has no dip at all."""
         bulk = np.isin(labels, gap[:2]).sum() > _BULK * np.sum(labels >= 0)
-        return bool(gap.depth > (SOME_GAP if bulk else deepest))
+        by_chance = gap.chance > _GAP_CHANCE and apart(gap) < _CLOSE * np.median(
+            [*map(apart, pairs)]
+        )
+        return bool(gap.depth > SOME_GAP if bulk else gap.depth > deepest or by_chance)
 
     def cost(gap: Gap) -> float:
-        first, second = points[labels == gap.first], points[labels == gap.second]
-        return float(
-            np.square(first.mean(axis=0) - second.mean(axis=0)).sum()
-            / (1 / len(first) + 1 / len(second))
-        )
+        return float(apart(gap) ** 2 / sum(1 / np.sum(labels == each) for each in gap[:2]))
 
     while len(pairs := gaps(points, labels)) > 1 and (
         shallow := [each for each in pairs if joinable(each)]
