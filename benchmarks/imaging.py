@@ -3,8 +3,6 @@
 Name the parts to run, or none for all: mosaic, coadd, area, cutouts, cube.
 """
 
-import sys
-import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +12,7 @@ from astropy.wcs import WCS
 from reproject import reproject_exact
 
 import sift_dask as sift
-from benchmarks.measure import SIFT, Cost, peer, process, target
+from benchmarks.measure import SIFT, Cost, peer, process, run_parts, target
 from sift_dask.core.sky import named_frame, sky_wcs, upright_wcs
 from sift_dask.simulate.tiles import mottled_sky, write_tile
 
@@ -212,12 +210,5 @@ def cube(folder: Path) -> None:
     target("speed over spectral-cube", theirs.seconds / ours.seconds, least=5)
 
 
-def main() -> None:
-    parts = {each.__name__: each for each in (mosaic, coadd, area, cutouts, cube)}
-    for name in sys.argv[1:] or parts:
-        with tempfile.TemporaryDirectory() as scratch:
-            parts[name](Path(scratch))
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(mosaic, coadd, area, cutouts, cube)

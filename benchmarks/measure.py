@@ -3,8 +3,9 @@
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -58,3 +59,11 @@ def target(
         if bound is not None
     )
     print(f"{label}: {value:.4g} ({goal}: {'met' if met else 'MISSED'})", flush=True)
+
+
+def run_parts(*parts: Callable[[Path], None]) -> None:
+    """Those that the command line names, or all, each in a folder of its own."""
+    by_name = {each.__name__: each for each in parts}
+    for name in sys.argv[1:] or by_name:
+        with tempfile.TemporaryDirectory() as scratch:
+            by_name[name](Path(scratch))

@@ -5,8 +5,6 @@ The method was tuned on simulations with seeds below 102, and on the galaxies.
 """
 
 import os
-import sys
-import tempfile
 import time
 from pathlib import Path
 from typing import Any
@@ -19,7 +17,7 @@ from sklearn.metrics import adjusted_rand_score
 from torch import nn
 
 import sift_dask as sift
-from benchmarks.measure import DATA_VARIABLE, SIFT, process, target
+from benchmarks.measure import DATA_VARIABLE, SIFT, process, run_parts, target
 from sift_dask.clustering.scores import neighbour_accuracy
 from sift_dask.models.encoder import Design, epoch_seconds
 from sift_dask.models.scaling import min_max
@@ -214,12 +212,5 @@ def step(folder: Path) -> None:
     )
 
 
-def main() -> None:
-    parts = {each.__name__: each for each in (classes, galaxies, nulls, ratios, step)}
-    for name in sys.argv[1:] or parts:
-        with tempfile.TemporaryDirectory() as scratch:
-            parts[name](Path(scratch))
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(classes, galaxies, nulls, ratios, step)

@@ -47,7 +47,7 @@ def ogip_files(
         target = path if spectra.sizes[dim] == 1 else path.with_stem(f"{path.stem}_{number}")
         cards = common | {
             "EXPOSURE": float(own.live_time),
-            "OBJECT": header_text(f"{dim} {own[dim].values}")[:60],
+            "OBJECT": header_text(f"{dim} {own[dim].values}".removeprefix("region "))[:60],
         }
         # Only the ratio of two BACKSCAL matters, so a source's is simply its area.
         area, good, behind = np.full(own.counts.size, float(own.area)), own.good.values, "none"

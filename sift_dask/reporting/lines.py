@@ -270,12 +270,14 @@ def _painted(
         Layout.of(len(trends), 3, map_aspect(result.grid), (0.08, 0.1, 0.8, 0.35)),
         result.segments.label.values,
     )
-    for cell, (title, values, _) in enumerate(trends):
+    for cell, (title, values, errors) in enumerate(trends):
         by_label = np.full(len(result.sizes) + 1, np.nan)
         by_label[lines.category.values] = values
         axes = layout.bare(cell, title)
         show(axes, np.where(label >= 0, 0.85, np.nan), result.grid, cmap="gray", vmin=0, vmax=1)
-        colour_bar(
-            axes, show(axes, by_label[label], result.grid, cmap="viridis"), format="%.4g"
-        ).ax.tick_params(labelsize=8)
+        # The scale spans the errors too, so that noise does not pass for a contrast.
+        margin = 4 * float(errors.median())
+        low, high = float(values.min()) - margin, float(values.max()) + margin
+        image = show(axes, by_label[label], result.grid, cmap="viridis", vmin=low, vmax=high)
+        colour_bar(axes, image, format="%.5g").ax.tick_params(labelsize=8)
     return layout.figure
