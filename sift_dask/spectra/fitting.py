@@ -31,6 +31,8 @@ _DEFICIT_CHANCE = 0.02
 _SCAN_STEP = 0.005
 _PROMISING = 3.0
 """Sigmas, at a fixed shape, from which a line's centroid and width are let go."""
+_PLAIN = 10.0
+"""Signal to noise from which that needs no trial."""
 
 
 class Observed(NamedTuple):
@@ -126,8 +128,10 @@ class _Fitting:
             centroid, variance, flux = range(3 + 3 * best, 6 + 3 * best)
             moved = self._problem.held_at(self._fit, self._free, centroid, scans[best][1])
             moved = min(moved, self._fit, key=lambda fit: fit.statistic)
-            without = self._problem.held_at(moved, self._free, flux, 0)
-            if without.statistic - moved.statistic >= _PROMISING**2:
+            if scans[best][0] > _PLAIN or (
+                self._problem.held_at(moved, self._free, flux, 0).statistic - moved.statistic
+                >= _PROMISING**2
+            ):
                 self._free[centroid] = model.lines[best].search > 0
                 self._free[variance] = model.variances[best] == variance
                 self._fit = self._problem.minimise(moved.values, self._free)

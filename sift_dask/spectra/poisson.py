@@ -13,6 +13,8 @@ from sift_dask.core.arrays import Array
 _STEPS = 200
 _CLOSE = 1e-4
 """The fall of the statistic that a full step would bring, below which a fit has converged."""
+_ROUGH = 5e-3
+"""The same for a trial fit, whose statistic is set against a rise of 1 or more."""
 _STALL_STEPS, _STALLED = 15, 0.003
 _RESTRAINT = 4.0
 _FLOOR = 1e-12
@@ -33,7 +35,7 @@ class Problem:
     lower: Array
     upper: Array
 
-    def minimise(self, start: Array, free: Array) -> Fit:
+    def minimise(self, start: Array, free: Array, close: float = _CLOSE) -> Fit:
         values, damping = start.copy(), 1e-4
         expected, slopes = self._evaluate(values)
         statistic = cash(self.counts, expected)
@@ -51,7 +53,7 @@ class Problem:
             pull = gradient[moving] * scale
             # A parameter that the data barely hold would leap across its range, and stall the rest.
             information += np.diag((_RESTRAINT * scale / (self.upper - self.lower)[moving]) ** 2)
-            if pull @ np.linalg.solve(information + 1e-7 * np.eye(len(pull)), pull) < _CLOSE:
+            if pull @ np.linalg.solve(information + 1e-7 * np.eye(len(pull)), pull) < close:
                 return Fit(values, statistic, True)
             while damping < 1e7:
                 trial = values.copy()
@@ -69,7 +71,7 @@ class Problem:
                 return Fit(values, statistic, bool(pull @ pull < 100 * _CLOSE))
             # Along a valley that the data do not constrain, steps go on and gain nothing.
             past.append(statistic)
-            if (statistic - better < _CLOSE / 10 and damping < 1) or past[0] - better < _STALLED:
+            if (statistic - better < close / 10 and damping < 1) or past[0] - better < _STALLED:
                 return Fit(trial, better, True)
             values, (expected, slopes), statistic, damping = (
                 trial,
@@ -94,7 +96,7 @@ class Problem:
         """The best fit with one parameter fixed."""
         start, others = best.values.copy(), free.copy()
         start[parameter], others[parameter] = value, False
-        return self.minimise(start, others)
+        return self.minimise(start, others, _ROUGH)
 
     def profile(self, best: Fit, free: Array, parameter: int, step: float, rise: float) -> float:
         """Where the statistic has risen by `rise`, going the way of `step`; or else the bound."""
