@@ -129,7 +129,7 @@ def nulls(folder: Path) -> None:
     called = 0
     for i in range(NULL_RUNS):
         kind, count = ("nothing", *CLASSES)[i % 7], (180, 50)[i % 2]
-        sky = survey(folder / str(i), [kind] * count, seed=140 + i)
+        sky = survey(folder / str(i), [kind] * count, seed=170 + i)
         clusters = population(sky.catalogue, folder / "run.zarr", band=sky.bands)["clusters"]
         print(
             f"  {count} of {kind}: ratio {clusters.ratio:.2f} of {clusters.threshold:.2f}, "

@@ -13,8 +13,8 @@ from scipy.spatial import distance
 from sift_dask.core.arrays import Array
 
 MIN_SOURCES = 20
-MIN_RATIO = 1.5
-"""Smooth populations that are merely not Gaussian reach about 1.3."""
+MIN_RATIO = 1.85
+"""The trained embeddings of simulated one-class surveys reach 1.8."""
 GAP_CHANCE = 1e-4
 
 _SAMPLE, _SAMPLES = 200, 5

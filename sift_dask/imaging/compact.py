@@ -18,7 +18,7 @@ _STAR_REACH, _STAR_CONTRAST = 2.0, 8.0
 _QUARTILE_SIGMAS = 0.3186
 _POINTLIKE = 0.62
 _UNRESOLVED_BEAMS, _SMALL_BEAMS = 8, 40
-_BLANK_SPREAD = 2.2
+_BLANK_SPREAD = 2.3
 """Sigmas between the 10th and 60th percentiles. Pure noise has 1.5."""
 _ANGLES = np.arange(16) * np.pi / 8
 _RING = np.array([np.sin(_ANGLES), np.cos(_ANGLES)])
