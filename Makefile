@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint benchmarks
+.PHONY: install demo test test-slurm lint benchmarks
 
 install: .venv/installed
 
@@ -15,6 +15,9 @@ demo: install
 
 test: install
 	$(BIN)/pytest -n 2
+
+test-slurm: install
+	deploy/one-node-slurm $(BIN)/pytest tests/queues
 
 lint: install
 	$(BIN)/ruff check .

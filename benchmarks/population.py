@@ -55,7 +55,7 @@ def compare(
     settings = EncoderSettings(method="paper", architecture="narrow")
     epochs = round(
         seconds
-        / epoch_seconds(Design.of(settings, scaled.images.shape[1], 64), scaled, settings, print)
+        / epoch_seconds(Design.of(settings, scaled.images.shape[1], 64), scaled, settings, "cpu")
     )
     paper = population(
         catalogue,

@@ -6,7 +6,7 @@ The functions load on first use, so that importing the package, and `sift --help
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from sift_dask.core.errors import InputError, SiftError, StoreError
+from sift_dask.core.errors import ComputeError, InputError, SiftError, StoreError
 from sift_dask.core.version import __version__
 
 if TYPE_CHECKING:
@@ -41,6 +41,7 @@ _FUNCTIONS = {
 }
 
 __all__ = [
+    "ComputeError",
     "InputError",
     "SiftError",
     "StoreError",

@@ -184,14 +184,14 @@ def test_threads_and_processes_cut_the_same(tmp_path):
 
 def test_a_hundred_thousand_sources_make_a_small_graph(tmp_path, monkeypatch):
     files = {name: write(tmp_path / f"{name}.fits", np.ones((9, 9)), 2, beam=5) for name in "abc"}
-    run = engine._Threads._run
+    run = engine.Threads._run
 
     def measure(self, graph, keys, update):
         if len(keys) > 100:
             raise RuntimeError(len(graph), len(cloudpickle.dumps(graph)))
         return run(self, graph, keys, update)
 
-    monkeypatch.setattr(engine._Threads, "_run", measure)
+    monkeypatch.setattr(engine.Threads, "_run", measure)
     with pytest.raises(RuntimeError) as measured:
         cutouts(tmp_path, [(i, i / 1000, 0, 30) for i in range(100_000)], files)
     assert measured.value.args[0] <= 2000

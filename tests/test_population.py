@@ -59,12 +59,14 @@ def test_the_embedding_ignores_turns_and_mirrors_and_survives_blanks(trained):
     )
     latent = run["embedding"].latent.values[:-1]
     moved = encoder.embed(
-        *(np.rot90(each, axes=(2, 3))[..., ::-1].copy() for each in (flux, compact))
+        encoder.design.scale(
+            *(np.rot90(each, axes=(2, 3))[..., ::-1].copy() for each in (flux, compact))
+        )
     )["latent"]
     np.testing.assert_allclose(moved, latent, atol=1e-3)
     flux[:, :, 20:26, 10:30], flux[:, 1] = np.nan, np.nan
     closest = np.linalg.norm(
-        encoder.embed(flux, compact)["latent"][:, None] - latent, axis=2
+        encoder.embed(encoder.design.scale(flux, compact))["latent"][:, None] - latent, axis=2
     ).argmin(axis=1)
     assert np.mean(closest % 3 == np.arange(48) % 3) > 0.9
 

@@ -12,6 +12,7 @@ from sift_dask.clustering import potts
 from sift_dask.clustering.field import Field
 from sift_dask.clustering.mixture import Mixture
 from sift_dask.models import training
+from sift_dask.models.optimiser import Optimiser, Plan
 from sift_dask.simulate.observations import acis_columns, as_cube, write_events
 from sift_dask.simulate.remnant import Scene, blank_field, class_spectra, one_spectrum, remnant
 
@@ -256,11 +257,11 @@ def test_the_optimisers_are_torchs(name, reference):
     )
     theirs.load_state_dict(ours.state_dict())
     optimisers = (
-        training._Optimiser(ours, training.Plan(1, 1, 0.01, name)),
+        Optimiser(ours, Plan(1, 1, 0.01, name)),
         reference(theirs.parameters(), 0.01),
     )
     for _ in range(20):
-        optimisers[0].step(ours(inputs).square().mean(), 0.01)
+        optimisers[0].step(ours(inputs).square().mean())
         optimisers[1].zero_grad()
         theirs(inputs).square().mean().backward()
         optimisers[1].step()

@@ -17,9 +17,10 @@ import pytest
 import xarray as xr
 
 import sift_dask as sift
-from sift_dask.compute.engine import start_engine
 from sift_dask.compute.progress import Reporter
+from sift_dask.compute.schedulers import start_engine
 from sift_dask.models import training
+from sift_dask.models.optimiser import Optimiser
 from sift_dask.store import chunks
 from sift_dask.store.writer import lock_store
 
@@ -102,11 +103,11 @@ def test_training_resumes_from_its_checkpoint_to_the_same_weights(
 ):
     monkeypatch.setattr(training, "CHECKPOINT_SECONDS", 0)
     with monkeypatch.context() as patch:
-        fail_after(patch, training._Optimiser, "step", 260)
+        fail_after(patch, Optimiser, "step", 260)
         with pytest.raises(KeyboardInterrupt):
             sift.segment(events, store, **QUIET)
     assert list(sift.open(store).children) == ["cube", "bands"]
-    steps = fail_after(monkeypatch, training._Optimiser, "step", 9999)
+    steps = fail_after(monkeypatch, Optimiser, "step", 9999)
     resumed, undisturbed = sift.segment(events, store, **QUIET), sift.open(segmented)
     assert len(steps) == 400 - 250
     np.testing.assert_array_equal(resumed["model"].weights, undisturbed["model"].weights)
@@ -134,7 +135,7 @@ def test_new_contents_recompute_even_with_the_old_size_and_time(
 
 def test_the_old_run_stays_whole_until_the_new_one_is(copy, events, segmented, monkeypatch):
     with monkeypatch.context() as patch:
-        fail_after(patch, training._Optimiser, "step", 1)
+        fail_after(patch, Optimiser, "step", 1)
         with pytest.raises(KeyboardInterrupt):
             sift.segment(events, copy, pixel="7.872arcsec", **QUIET)
     xr.testing.assert_identical(sift.open(copy), sift.open(segmented))
@@ -236,7 +237,7 @@ def test_a_planted_pickle_codec_is_not_run(copy):
 def test_integers_come_back_unchanged_from_plain_xarray_whatever_the_tasks(store):
     values = np.random.default_rng(0).integers(-1, 3, (50, 50)).astype(np.int16)
     uneven = da.from_array(values, ((3, 20, 7, 20), (1,) * 30 + (20,)))
-    with start_engine("threads", Reporter(quiet=True)) as engine:
+    with start_engine("threads", Reporter(quiet=True), store) as engine:
         chunks.write_variables(xr.Dataset({"label": (("y", "x"), uneven)}), store, engine, "")
     chunks.finish(store, {})
     back = xr.open_zarr(store, consolidated=False).label.values

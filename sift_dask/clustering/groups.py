@@ -1,6 +1,5 @@
 """Clusters of sources: found on a sample of their embeddings, then given to any other."""
 
-import itertools
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -8,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from sift_dask.clustering import umap
+from sift_dask.clustering.libraries import Layout, Library
 from sift_dask.clustering.neighbours import nearest, nearest_others
-from sift_dask.clustering.significance import MIN_SOURCES, SOME_GAP, Gap, gaps
+from sift_dask.clustering.significance import MIN_SOURCES, SOME_GAP, gaps
 from sift_dask.core.arrays import Array, Map, serial_map
 
 PAPER_DIMS = (4, 6, 8, 10, 12)
@@ -22,6 +21,8 @@ _DIMS = 6
 _SEEDS, _FEW_SEEDS = 5, 2
 _MANY = 2000
 _MIN_SAMPLES = 5
+_RAREST = 2000
+"""No cluster holds less than one in this many of a large sample."""
 _GAP_DEPTHS = (0.3, 0.55)
 _GAP_CHANCE, _CLOSE = 0.05, 0.75
 """A dip that chance explains is no gap, between groups much closer than the others are."""
@@ -47,14 +48,14 @@ class Found(NamedTuple):
     """(point, 2), for display."""
 
 
-def find_groups(points: Array, *, seed: int, map: Map = serial_map) -> Found:
+def find_groups(points: Array, library: Library, *, seed: int, map: Map = serial_map) -> Found:
     """HDBSCAN on several UMAP layouts side by side, which averages out the chance in each."""
     count = _SEEDS if len(points) <= _MANY else _FEW_SEEDS
-    *layouts, flat = _layouts(points, _NEIGHBOURS, [_DIMS] * count, seed, map)
+    *layouts, flat = _layouts(points, library, _NEIGHBOURS, [_DIMS] * count, seed, map)
     if len(points) < MIN_SOURCES:
         return Found([], np.zeros(len(points), int), flat)
-    *each, together = map(
-        partial(_dense_groups, points), [*layouts, np.hstack(layouts)], "finding clusters"
+    together, *each = map(
+        partial(_dense_groups, library, points), [np.hstack(layouts), *layouts], "finding clusters"
     )
     experiments = [
         Experiment(f"seed {i}", _DIMS, np.nan, labels) for i, labels in enumerate(each, 1)
@@ -64,22 +65,23 @@ def find_groups(points: Array, *, seed: int, map: Map = serial_map) -> Found:
     )
 
 
-def paper_sweep(points: Array, *, seed: int, map: Map = serial_map) -> Found:
+def paper_sweep(points: Array, library: Library, *, seed: int, map: Map = serial_map) -> Found:
     """DBSCAN on the latents, then on UMAP layouts as in Table 2 of the paper: A1 to E4."""
-    from sklearn.cluster import DBSCAN
-
-    def experiment(name: str, dims: int, space: Array, eps: float) -> Experiment:
-        return Experiment(
-            name, dims, eps, by_size(DBSCAN(eps, min_samples=_MIN_SAMPLES).fit_predict(space))
-        )
-
-    *layouts, flat = _layouts(points, _PAPER_NEIGHBOURS, list(PAPER_DIMS), seed, map)
-    experiments = [experiment(f"raw{i}", 0, points, eps) for i, eps in enumerate(RAW_EPS, 1)]
-    for (letter, space), (i, eps) in itertools.product(
-        zip("ABCDE", layouts, strict=True), enumerate(PAPER_EPS, 1)
-    ):
-        experiments.append(experiment(f"{letter}{i}", space.shape[1], space, eps))
+    *layouts, flat = _layouts(points, library, _PAPER_NEIGHBOURS, list(PAPER_DIMS), seed, map)
+    spaces = [("raw", 0, points, RAW_EPS)] + [
+        (letter, dims, space, PAPER_EPS)
+        for letter, dims, space in zip("ABCDE", PAPER_DIMS, layouts, strict=True)
+    ]
+    experiments = [each for own in map(partial(_radii, library), spaces, "DBSCAN") for each in own]
     return Found(experiments, next(each.labels for each in experiments if each.name == "C3"), flat)
+
+
+def _radii(library: Library, job: tuple[str, int, Array, tuple[float, ...]]) -> list[Experiment]:
+    name, dims, space, radii = job
+    return [
+        Experiment(f"{name}{i}", dims, eps, by_size(library.dbscan(space, eps, _MIN_SAMPLES)))
+        for i, eps in enumerate(radii, 1)
+    ]
 
 
 def by_size(labels: Array) -> Array:
@@ -90,24 +92,20 @@ def by_size(labels: Array) -> Array:
     return np.asarray(numbers[labels])
 
 
-def _layouts(points: Array, neighbours: int, dims: list[int], seed: int, map: Map) -> list[Array]:
+def _layouts(
+    points: Array, library: Library, neighbours: int, dims: list[int], seed: int, map: Map
+) -> list[Array]:
     """One for each of `dims`, and last a flat one for display."""
     if len(points) < 4:
         return [np.pad(points, [(0, 0), (0, max(dims))])[:, :size] for size in (*dims, 2)]
-    jobs = [(size, 0.0, seed + i) for i, size in enumerate(dims, 1)] + [(2, 0.1, seed)]
+    jobs = [Layout(size, 0.0, seed + i) for i, size in enumerate(dims, 1)] + [Layout(2, 0.1, seed)]
     with threadpool_limits(1):
-        return map(partial(_layout, umap.fuzzy_graph(points, neighbours), points), jobs, "UMAP")
+        return map(library.umap(points, neighbours), jobs, "UMAP")
 
 
-def _layout(graph: "umap.sparse.coo_array", points: Array, job: tuple[int, float, int]) -> Array:
-    return umap.layout(graph, points, job[0], min_dist=job[1], seed=job[2])
-
-
-def _dense_groups(points: Array, space: Array) -> Array:
-    from sklearn.cluster import HDBSCAN
-
-    size = int(np.clip(len(points) // 12, 5, 12))
-    labels = HDBSCAN(size, min_samples=_MIN_SAMPLES, copy=True).fit_predict(space)
+def _dense_groups(library: Library, points: Array, space: Array) -> Array:
+    size = max(int(np.clip(len(points) // 12, 5, 12)), len(points) // _RAREST)
+    labels = library.hdbscan(space, size, _MIN_SAMPLES)
     return _joined(points, labels) if labels.max() > 0 else np.zeros_like(labels)
 
 
@@ -122,25 +120,19 @@ def _joined(points: Array, labels: Array) -> Array:
     )
     deepest = np.clip(1.5 * distinct, *_GAP_DEPTHS)
 
-    def apart(gap: Gap) -> float:
-        first, second = (points[labels == each].mean(axis=0) for each in gap[:2])
-        return float(np.linalg.norm(first - second))
-
-    def joinable(gap: Gap) -> bool:
-        """The last division of the bulk of the sources goes only if it has no dip at all."""
-        bulk = np.isin(labels, gap[:2]).sum() > _BULK * np.sum(labels >= 0)
-        by_chance = gap.chance > _GAP_CHANCE and apart(gap) < _CLOSE * np.median(
-            [*map(apart, pairs)]
-        )
-        return bool(gap.depth > SOME_GAP if bulk else gap.depth > deepest or by_chance)
-
-    def cost(gap: Gap) -> float:
-        return float(apart(gap) ** 2 / sum(1 / np.sum(labels == each) for each in gap[:2]))
-
-    while len(pairs := gaps(points, labels)) > 1 and (
-        shallow := [each for each in pairs if joinable(each)]
-    ):
-        closest = min(shallow, key=cost)
+    while len(pairs := gaps(points, labels)) > 1:
+        sizes, apart = np.bincount(labels[labels >= 0]), [each.distance for each in pairs]
+        close, costs = _CLOSE * np.median(apart), {}
+        for gap in pairs:
+            both = sizes[[gap.first, gap.second]]
+            by_chance = gap.chance > _GAP_CHANCE and gap.distance < close
+            # The last division of the bulk of the sources goes only if it has no dip at all.
+            bulk = both.sum() > _BULK * sizes.sum()
+            if gap.depth > SOME_GAP if bulk else gap.depth > deepest or by_chance:
+                costs[gap] = gap.distance**2 / np.sum(1 / both)
+        if not costs:
+            break
+        closest = min(costs, key=costs.__getitem__)
         labels = np.where(labels == closest.second, closest.first, labels)
     return by_size(labels)
 

@@ -96,6 +96,8 @@ def _gaussian_like(spread: Array, size: int, rng: np.random.Generator) -> Array:
 class Gap(NamedTuple):
     first: int
     second: int
+    distance: float
+    """Between their centres."""
     depth: float
     """The least density between the two, over the lesser of their own."""
     chance: float
@@ -117,6 +119,7 @@ def gaps(points: Array, labels: Array) -> list[Gap]:
         Gap(
             int(names[j]),
             int(names[k]),
+            float(np.linalg.norm(centres[j] - centres[k])),
             *_valley(
                 points[joined == j], points[joined == k], points[(joined != j) & (joined != k)]
             ),

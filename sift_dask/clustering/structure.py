@@ -8,26 +8,32 @@ import xarray as xr
 
 from sift_dask.clustering import groups
 from sift_dask.clustering.groups import Experiment, References
+from sift_dask.clustering.libraries import Library
 from sift_dask.clustering.neighbours import nearest
 from sift_dask.clustering.significance import null_test
 from sift_dask.core.arrays import Array, Map, serial_map, several_from_blocks
 from sift_dask.core.errors import InputError
 from sift_dask.core.schema import PRODUCTS
 
-SAMPLE = 6000
-"""Clusters are found in at most this many sources, and the rest are placed among them."""
 DEFAULT_EXPERIMENTS = {"default": "all seeds", "paper": "C3"}
 
 _LANDMARKS = 128
 
 
 def find_structure(
-    embedding: xr.Dataset, name: str, *, method: str, seed: int, map: Map = serial_map
+    embedding: xr.Dataset,
+    name: str,
+    library: Library,
+    *,
+    method: str,
+    sample_size: int,
+    seed: int,
+    map: Map = serial_map,
 ) -> xr.Dataset:
     """The clusters of a sample, with the sweep that led to them and the null test's verdict."""
     from sift_dask.clustering.scores import sweep_table
 
-    rows, even = _sample(embedding.latent.data, name, seed)
+    rows, even = _sample(embedding.latent.data, sample_size, name, seed)
     sample = (
         embedding[[each for each in ("latent", "baseline") if each in embedding]]
         .isel(source=rows)
@@ -35,7 +41,7 @@ def find_structure(
     )
     points = sample.latent.values
     found = (groups.paper_sweep if method == "paper" else groups.find_groups)(
-        points, seed=seed, map=map
+        points, library, seed=seed, map=map
     )
     verdict = null_test(points, found.labels, even, seed)
     experiments = found.experiments or [Experiment("all seeds", 0, np.nan, found.labels)]
@@ -51,7 +57,7 @@ def find_structure(
     }
     if "baseline" in sample:
         untrained = sample.baseline.values
-        plain = groups.find_groups(untrained, seed=seed, map=map)
+        plain = groups.find_groups(untrained, library, seed=seed, map=map)
         structure["reference_baseline"] = (("point", "axis"), untrained)
         structure["reference_baseline_label"] = ("point", plain.labels)
         attrs |= {
@@ -144,7 +150,7 @@ class _Placer:
         return placed | {"sweep_label": np.where(closest[:, None] >= 0, self.sweep.T[closest], -1)}
 
 
-def _sample(latent: da.Array, name: str, seed: int) -> tuple[Array, Array]:
+def _sample(latent: da.Array, size: int, name: str, seed: int) -> tuple[Array, Array]:
     """The rows to learn from, and which of those were drawn evenly.
 
     The others favour points far from the crowd, so that a rare class is not lost.
@@ -152,11 +158,11 @@ def _sample(latent: da.Array, name: str, seed: int) -> tuple[Array, Array]:
     usable = np.flatnonzero(da.isfinite(latent).all(axis=1).compute())
     if not len(usable):
         raise InputError(f"{name}: no row is free of blanks, so there is nothing to cluster")
-    if len(usable) <= SAMPLE:
+    if len(usable) <= size:
         return usable, np.ones(len(usable), bool)
     rng = np.random.default_rng(seed)
     shuffled = rng.permutation(usable)
-    even, rest = np.split(shuffled, [2 * SAMPLE // 3])
+    even, rest = np.split(shuffled, [2 * size // 3])
     landmarks = _spread_out(latent[np.sort(even)].compute())
     cells = latent.map_blocks(
         _cell, landmarks, chunks=(latent.chunks[0], (2,)), dtype=np.float32
@@ -168,7 +174,7 @@ def _sample(latent: da.Array, name: str, seed: int) -> tuple[Array, Array]:
     )
     rows = np.sort(
         np.concatenate(
-            [even, rng.choice(rest, SAMPLE - len(even), replace=False, p=weight / weight.sum())]
+            [even, rng.choice(rest, size - len(even), replace=False, p=weight / weight.sum())]
         )
     )
     return rows, np.isin(rows, even)

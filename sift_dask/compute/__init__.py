@@ -1,1 +1,1 @@
-"""Where tasks run: threads, a local cluster or a scheduler."""
+"""Where tasks run: threads, a cluster or a batch queue, on CPUs and GPUs."""

@@ -1,43 +1,50 @@
 """Run Dask graphs, the same ones on threads and on `distributed`."""
 
 import operator
-import sys
 import threading
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
-from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from functools import cached_property, partial
+from typing import Any, NamedTuple, TypeVar
 
-import dask
 import dask.threaded
 from dask.optimization import cull
-from dask.system import CPU_COUNT
 from dask.task_spec import DataNode, Task
 
-from sift_dask.compute.progress import Reporter, Update
+from sift_dask.compute import devices
+from sift_dask.compute.progress import Reporter, Shares, Update
 from sift_dask.core.errors import InputError
-
-if TYPE_CHECKING:
-    from distributed import Client
 
 T = TypeVar("T")
 R = TypeVar("R")
 Graph = Mapping[Any, Any]
 
-CONNECT_SECONDS = 10
-WORKER_WAIT_SECONDS = 600
+
+class Placement(NamedTuple):
+    """Where a network runs."""
+
+    engine: "Engine"
+    gpus: int
+    """That each of its workers has."""
+
+    def device(self, job: int = 0) -> str:
+        """Jobs take a worker's GPUs in turn."""
+        return f"cuda:{job % self.gpus}" if self.gpus else "cpu"
+
+    @property
+    def backend(self) -> dict[str, str]:
+        return {"device": "cuda" if self.gpus else "cpu"}
 
 
 class Engine(ABC):
     """A scheduler, and a progress bar for each piece of work."""
 
-    name: str
+    without_gpu = "torch finds no GPU here. Use --device cpu"
 
-    def __init__(self, reporter: Reporter) -> None:
-        self.reporter = reporter
+    def __init__(self, name: str, reporter: Reporter) -> None:
+        self.name, self.reporter = name, reporter
 
     def run(self, graph: Graph, keys: Sequence[Any], label: str) -> list[Any]:
         """Compute `keys`, and nothing else in the graph."""
@@ -49,14 +56,7 @@ class Engine(ABC):
 
     def map(self, function: Callable[[T], R], items: Sequence[T], label: str) -> list[R]:
         """Apply `function` to each item, in parallel."""
-        name = f"{label.replace(' ', '_')}-{uuid.uuid4().hex}"
-        shared = DataNode(f"function-{name}", function)
-        tasks = [
-            Task((name, i), operator.call, shared.ref(), DataNode(None, item))
-            for i, item in enumerate(items)
-        ]
-        graph = {node.key: node for node in [shared, *tasks]}
-        return self.run(graph, [task.key for task in tasks], label)
+        return self.run(*self._mapped(function, items, label), label)
 
     def call(self, function: Callable[[Update], R], label: str) -> R:
         """Run one long task, such as training, that reports its own progress."""
@@ -70,27 +70,74 @@ class Engine(ABC):
     def get(self, graph: Any, keys: Any, **options: Any) -> Any:
         """The scheduler itself, for `compute(scheduler=engine.get)`."""
 
+    @cached_property
+    def gpu(self) -> "Engine | None":
+        """The engine of the workers that are meant to hold a GPU, if there are any."""
+        return self if devices.gpu_count() else None
+
+    def expect_gpu(self, requested: str) -> None:
+        """Before long work, raise what can already be known to stand in the way of a device."""
+        if requested == "cuda" and self.gpu is None:
+            raise InputError(f"--device cuda: {self.without_gpu}")
+
+    def place(self, requested: str, *, worthwhile: bool = True) -> Placement:
+        """`auto` takes a GPU where there is one, and the work is `worthwhile`."""
+        if requested == "cpu" or (requested == "auto" and not worthwhile):
+            return Placement(self, 0)
+        Engine.expect_gpu(self, requested)
+        if self.gpu is None:
+            return Placement(self, 0)
+        if not self.gpu._gpus:
+            cause = "the worker that is meant to hold a GPU has none that torch finds"
+            if requested == "cuda":
+                raise InputError(
+                    f"--device cuda: {cause}. Check its driver, and its build of torch"
+                )
+            self.reporter.say(f"  {cause}, so it uses its CPU")
+        return Placement(self.gpu, self.gpu._gpus)
+
+    def ask(self, question: Callable[[], R]) -> R:
+        """What a worker answers."""
+        answers: list[R] = self._run(
+            *self._mapped(operator.call, [question], "asking"), lambda *_: None
+        )
+        return answers[0]
+
+    @cached_property
+    def _gpus(self) -> int:
+        return self.ask(devices.gpu_count)
+
+    @staticmethod
+    def _mapped(
+        function: Callable[[T], Any], items: Sequence[T], label: str
+    ) -> tuple[Graph, list[Any]]:
+        name = f"{label.replace(' ', '_')}-{uuid.uuid4().hex}"
+        shared = DataNode(f"function-{name}", function)
+        tasks = [
+            Task((name, i), operator.call, shared.ref(), DataNode(None, item))
+            for i, item in enumerate(items)
+        ]
+        return {node.key: node for node in [shared, *tasks]}, [task.key for task in tasks]
+
     @abstractmethod
     def _run(self, graph: Graph, keys: list[Any], update: Update) -> list[Any]: ...
 
 
-class _Threads(Engine):
-    name = "threads"
-
+class Threads(Engine):
     def __init__(self, reporter: Reporter, pool: ThreadPoolExecutor) -> None:
-        super().__init__(reporter)
+        super().__init__("threads", reporter)
         self._pool = pool
 
     def call_each(self, functions: Sequence[Callable[[Update], R]], label: str) -> list[R]:
-        shares, stopping = [0.0] * len(functions), threading.Event()
+        stopping = threading.Event()
         with self.reporter.bar(label) as update:
+            shares = Shares(len(functions), update)
 
             def report(index: int, done: int, total: int) -> None:
                 # Ctrl-C reaches only the main thread. The others learn of it here.
                 if stopping.is_set():
                     raise KeyboardInterrupt
-                shares[index] = done / total
-                update(round(1e6 * sum(shares)), 10**6 * len(shares))
+                shares.report(index, done, total)
 
             futures = [
                 self._pool.submit(each, partial(report, i)) for i, each in enumerate(functions)
@@ -111,110 +158,3 @@ class _Threads(Engine):
             update(len(keys) - len(waiting), len(keys))
 
         return list(self.get(graph, keys, callbacks=[(None, None, None, finished, None)]))
-
-
-class _Distributed(Engine):
-    def __init__(self, reporter: Reporter, client: "Client", name: str) -> None:
-        super().__init__(reporter)
-        self._client = client
-        self.name = name
-
-    def call_each(self, functions: Sequence[Callable[[Update], R]], label: str) -> list[R]:
-        return self.map(operator.methodcaller("__call__", _ignore_progress), functions, label)
-
-    def get(self, graph: Any, keys: Any, **options: Any) -> Any:
-        return self._client.get(graph, keys, **options)
-
-    def _run(self, graph: Graph, keys: list[Any], update: Update) -> list[Any]:
-        from distributed import as_completed
-
-        futures = self._client.get(graph, keys, sync=False)
-        try:
-            for done, future in enumerate(as_completed(futures, loop=self._client.loop), 1):
-                if future.status != "finished":
-                    future.result()
-                update(done, len(keys))
-            return list(self._client.gather(futures))
-        except BaseException:
-            self._client.cancel(futures)
-            raise
-
-
-def _ignore_progress(done: int, total: int) -> None:
-    pass
-
-
-@contextmanager
-def start_engine(scheduler: str | None, reporter: Reporter) -> Iterator[Engine]:
-    """Start or join a scheduler. Within the block it is Dask's default too."""
-    with ExitStack() as stack:
-        engine = _start(scheduler, reporter, stack)
-        stack.enter_context(dask.config.set(scheduler=engine.get))
-        yield engine
-
-
-def _start(scheduler: str | None, reporter: Reporter, stack: ExitStack) -> Engine:
-    if scheduler is None and (active := _active_client()) is not None:
-        return _Distributed(reporter, active, "distributed (active client)")
-    if scheduler in (None, "threads"):
-        pool = ThreadPoolExecutor(dask.config.get("num_workers", None) or CPU_COUNT)
-        # Running tasks finish before the store's lock is let go.
-        stack.callback(pool.shutdown, cancel_futures=True)
-        return _Threads(reporter, pool)
-    if scheduler == "local":
-        return _Distributed(reporter, _local_client(stack), "distributed (local)")
-    client = stack.enter_context(_connect(scheduler))
-    _wait_for_a_worker(client, scheduler, reporter)
-    return _Distributed(reporter, client, "distributed (address)")
-
-
-def _active_client() -> "Client | None":
-    if "distributed" not in sys.modules:
-        return None
-    from distributed import default_client
-
-    try:
-        return default_client()
-    except ValueError:
-        return None
-
-
-def _local_client(stack: ExitStack) -> "Client":
-    from distributed import Client, LocalCluster
-
-    # Without a dashboard the scheduler still serves HTTP, by default on every interface.
-    cluster = LocalCluster(
-        host="127.0.0.1",
-        dashboard_address=None,
-        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-        worker_dashboard_address="127.0.0.1:0",
-        silence_logs=50,
-    )
-    stack.enter_context(cluster)
-    return stack.enter_context(Client(cluster, set_as_default=False))
-
-
-def _connect(address: str) -> "Client":
-    from distributed import Client
-
-    if ":" not in address:
-        raise InputError(
-            f"--scheduler {address}: give threads, local, or an address such as tcp://host:8786"
-        )
-    try:
-        return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"--scheduler {address}: no Dask scheduler answers there ({error}). "
-            "Check the address, or use --scheduler local"
-        ) from None
-
-
-def _wait_for_a_worker(client: "Client", address: str, reporter: Reporter) -> None:
-    if client.nthreads():
-        return
-    reporter.say(f"{address} has no workers yet; waiting up to {WORKER_WAIT_SECONDS} s for one")
-    try:
-        client.wait_for_workers(1, timeout=WORKER_WAIT_SECONDS)
-    except TimeoutError:
-        raise InputError(f"--scheduler {address}: no worker joined. Start one and rerun") from None

@@ -11,6 +11,17 @@ Update = Callable[[int, int], None]
 """Called with the work done and the work in all."""
 
 
+class Shares:
+    """Several tasks' progress, as one bar's."""
+
+    def __init__(self, tasks: int, update: Update) -> None:
+        self._shares, self._update = [0.0] * tasks, update
+
+    def report(self, index: int, done: int, total: int) -> None:
+        self._shares[index] = done / total
+        self._update(round(1e6 * sum(self._shares)), 10**6 * len(self._shares))
+
+
 class Reporter:
     """Tells the user what is going on, unless it is quiet."""
 

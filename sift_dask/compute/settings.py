@@ -1,11 +1,25 @@
-"""Where a run computes. None of this changes its result."""
+"""Where a run computes. A change here makes no product out of date."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator
 
 from sift_dask.core.settings import Settings
 
 
+def _as_text(value: Any) -> Any:
+    return str(value) if isinstance(value, Path) else value
+
+
 class ComputeSettings(Settings):
-    scheduler: str | None = None
-    """`threads`, `local` (a cluster of processes) or a scheduler's address. By default the active
-    `distributed.Client`, else threads."""
+    scheduler: Annotated[str, BeforeValidator(_as_text)] | None = None
+    """`threads`, `local` (a cluster of processes), a scheduler's address, or the profile of a batch
+    queue. By default the active `distributed.Client`, else threads."""
     quiet: bool = False
     """Show no progress and no summary."""
+
+
+class DeviceSettings(Settings):
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    """Where networks train and large sets are clustered. `auto` takes a GPU where one pays."""

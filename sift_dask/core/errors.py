@@ -11,3 +11,7 @@ class InputError(SiftError, ValueError):
 
 class StoreError(SiftError):
     """A store is missing, damaged, busy or made from other files."""
+
+
+class ComputeError(SiftError):
+    """Workers cannot be had, or keep dying. What was finished is kept."""

@@ -43,6 +43,11 @@ class Settings(BaseModel):
         """The fields that belong to one stage."""
         return kind.model_construct(**{name: getattr(self, name) for name in kind.model_fields})
 
+    @staticmethod
+    def spell(name: str) -> str:
+        """A field's name, as its user wrote it."""
+        return flag(name)
+
     @classmethod
     def _explain(cls, error: Any) -> str:
         message = error["msg"].removeprefix("Value error, ")
@@ -53,8 +58,8 @@ class Settings(BaseModel):
             close = get_close_matches(name, cls.model_fields, n=1)
             return f"there is no setting {name!r}" + (f"; try {close[0]!r}" if close else "")
         if error["type"] == "missing":
-            return f"{flag(name)} is required"
-        return f"{flag(name)} {error['input']}: {message[0].lower()}{message[1:]}"
+            return f"{cls.spell(name)} is required"
+        return f"{cls.spell(name)} {error['input']}: {message[0].lower()}{message[1:]}"
 
 
 def flag(name: str) -> str:
@@ -99,7 +104,7 @@ def _energy_range(value: Any) -> tuple[float, float]:
     return low, high
 
 
-def _several(value: Any) -> Any:
+def several(value: Any) -> Any:
     return [value] if isinstance(value, str | Path) else value
 
 
@@ -127,7 +132,7 @@ def by_name(value: Any) -> dict[str, list[Any]]:
             for name, each in lists.items()
         }
     named: dict[str, list[Any]] = {}
-    for text in _several(value):
+    for text in several(value):
         name, equals, rest = str(text).partition("=")
         if not (name.strip() and equals and rest):
             raise ValueError("write it as NAME=VALUE, with the band's name first")
@@ -149,8 +154,8 @@ Energy = Annotated[float, BeforeValidator(_energy)]
 EnergyStep = Annotated[float, BeforeValidator(lambda value: _positive(_energy(value)))]
 EnergyRange = Annotated[tuple[float, float], BeforeValidator(_energy_range)]
 """Given as LOW:HIGH or a pair, held in keV."""
-Paths = Annotated[list[Path], BeforeValidator(_several)]
-Names = Annotated[list[str], BeforeValidator(_several)]
+Paths = Annotated[list[Path], BeforeValidator(several)]
+Names = Annotated[list[str], BeforeValidator(several)]
 Frequency = Annotated[float, BeforeValidator(lambda v: _positive(_quantity(v, _HERTZ, "1.4GHz")))]
 BeamShape = Annotated[tuple[float, float, float], BeforeValidator(_beam)]
 """Major and minor FWHM in arcsec, and the position angle in degrees."""

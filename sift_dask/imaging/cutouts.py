@@ -1,6 +1,5 @@
 """The lazy `cutouts` product: every row of a catalogue, in every band, on one grid."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -90,6 +89,12 @@ def check_catalogue(catalogue: Catalogue, bands: int, settings: CutoutSettings, 
         )
 
 
+def batch_size(sources: int, bands: int, size: int) -> int:
+    """The sources in one task, and in one chunk."""
+    batch = min(-(-sources // _BATCHES), _BATCH_VALUES // (bands * size**2))
+    return max(batch, _MIN_BATCH if size <= 256 else 1)
+
+
 def make_cutouts(
     catalogue: Catalogue,
     bands: Sequence[Band],
@@ -108,7 +113,6 @@ def make_cutouts(
         _skipped(catalogue, settings),
     )
     image = (len(bands), settings.size, settings.size)
-    batch = int(np.clip(-(-count // _BATCHES), 1, max(1, _BATCH_VALUES // math.prod(image))))
     outputs = {
         "flux": (image, np.float32),
         "coverage": (image, np.float32),
@@ -117,7 +121,7 @@ def make_cutouts(
         "usable": ((), bool),
     }
     arrays = several_from_windows(
-        cutter, (count,), (max(batch, _MIN_BATCH if settings.size <= 256 else 1),), outputs
+        cutter, (count,), (batch_size(count, len(bands), settings.size),), outputs
     )
     coords = {
         "source": catalogue.names,

@@ -136,10 +136,15 @@ def unpack(bands: Sequence[Band], scratch: Path, map: Map) -> list[Band]:
     return [replace(band, tiles=[moved(tile) for tile in band.tiles]) for band in bands]
 
 
+def batch_size(files: int) -> int:
+    """The headers that one task reads."""
+    return min(_BATCH, -(-files // 4))
+
+
 def _describe_all(
     paths: Sequence[Path], scratch: Path, map: Map, *, mask: bool = False
 ) -> list[TileHeader | None]:
-    size = min(_BATCH, -(-len(paths) // 4))
+    size = batch_size(len(paths))
     batches = [paths[i : i + size] for i in range(0, len(paths), size)]
     return [
         each

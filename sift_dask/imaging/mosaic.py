@@ -69,30 +69,33 @@ def fit_grid(bands: Sequence[Band], settings: MosaicSettings) -> Grid:
     return Grid.from_wcs(wcs, (max(int(counts[1]), 1), max(int(counts[0]), 1)))
 
 
-def make_mosaic(
-    bands: Sequence[Band], about: dict[str, Any], grid: Grid, target: Beam | None
-) -> xr.Dataset:
-    """`about` is the index's description of the bands."""
-    cubes = [name for name, each in about.items() if "axis" in each]
-    if cubes and len(bands) > 1:
+def mosaic_shape(about: dict[str, Any], grid: Grid) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """Its shape and its chunks. `about` is the index's description of the bands."""
+    channels = {name: len(each["axis"]["low"]) for name, each in about.items() if "axis" in each}
+    if channels and len(about) > 1:
         raise InputError(
-            f"--band {cubes[0]} holds cubes, which are mosaicked one band at a time. Give it alone"
+            f"--band {next(iter(channels))} holds cubes, which are mosaicked one band at a time. "
+            "Give it alone"
         )
-    axis = None
-    if cubes:
-        stored = about[cubes[0]]["axis"]
-        axis = SpectralAxis(
-            np.array(stored["low"]), np.array(stored["high"]), stored["units"], stored["kind"]
-        )
-    shape = (len(bands), *([len(axis.low)] if axis else []), *grid.shape)
+    shape = (len(about), *channels.values(), *grid.shape)
     if math.prod(shape) > MAX_VALUES:
         raise InputError(
             f"pixels of {grid.pixel:.4g} arcsec make a mosaic of "
             f"{' x '.join(f'{n:,}' for n in shape)}, "
             f"past the limit of {MAX_VALUES:.0e} values. Use a larger --pixel, or --like"
         )
+    return shape, (1, *(CUBE_CHUNKS if channels else IMAGE_CHUNKS))
+
+
+def make_mosaic(
+    bands: Sequence[Band], about: dict[str, Any], grid: Grid, target: Beam | None
+) -> xr.Dataset:
+    """`about` is the index's description of the bands."""
+    (shape, chunks), stored = mosaic_shape(about, grid), about[bands[0].name].get("axis")
+    axis = stored and SpectralAxis(
+        np.array(stored["low"]), np.array(stored["high"]), stored["units"], stored["kind"]
+    )
     projection = Projection(grid.wcs())
-    chunks = (1, *(CUBE_CHUNKS if axis else IMAGE_CHUNKS))
     outputs = dict.fromkeys(("intensity", "coverage"), ((), np.float32))
     arrays = several_from_windows(_Painter(bands, grid, target), shape, chunks, outputs)
     dims = ("band", *([axis.name] if axis else []), "y", "x")

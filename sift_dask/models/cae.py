@@ -1,11 +1,15 @@
 """The convolutional autoencoder of Bufano et al. (2024)."""
 
+from functools import cache
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from sift_dask.models.hardware import mixed_precision
+from sift_dask.models.optimiser import Plan
 from sift_dask.models.scaling import Scaled
-from sift_dask.models.training import Loss, Plan, mixed_precision
+from sift_dask.models.training import Loss
 
 FILTERS = {"narrow": (32, 64, 128), "wide": (64, 128, 256)}
 EPOCHS = 30_000
@@ -67,12 +71,16 @@ class PaperNetwork(nn.Module):
 def upsampled_convolution(features: Tensor, layer: nn.Module) -> Tensor:
     """`layer` applied to `features` with each pixel doubled, in four ninths of the operations."""
     weight: Tensor = layer.weight  # type: ignore[assignment]
-    spread = torch.tensor(
-        [[0, 0, 1], [0, 1, 1], [1, 1, 0], [1, 0, 0]], dtype=weight.dtype, device=weight.device
-    )
+    spread = _spread(weight.device).to(weight.dtype)
     with torch.autocast(weight.device.type, enabled=False):
         wide = spread @ weight.transpose(0, 1) @ spread.T
     return functional.conv_transpose2d(features, wide, layer.bias, stride=2, padding=1)  # type: ignore[arg-type]
+
+
+@cache
+def _spread(device: torch.device) -> Tensor:
+    """Made once, since a CUDA graph cannot hold a copy from the host."""
+    return torch.tensor([[0.0, 0, 1], [0, 1, 1], [1, 1, 0], [1, 0, 0]], device=device)
 
 
 def augmented(images: Tensor, generator: torch.Generator) -> Tensor:

@@ -1,6 +1,5 @@
 """Train the autoencoders of cutouts, and embed any cutouts with them."""
 
-import os
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -9,19 +8,19 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from dask.system import CPU_COUNT
+from threadpoolctl import threadpool_limits
 
 from sift_dask.core.arrays import Array
-from sift_dask.models import scaling, training
+from sift_dask.models import hardware, scaling, training
 from sift_dask.models.cae import PaperNetwork
 from sift_dask.models.polar import PolarNetwork, fourier_features
 from sift_dask.models.scaling import Scaled
 from sift_dask.models.settings import EncoderSettings
 
-NETWORKS = 4
-"""The default method joins this many. Several short runs agree better than one long one."""
 VALIDATION_SHARE = 0.05
 _BASELINE_DIMS = 32
-_BATCH = 32
+_BATCH, _GPU_BATCH = 32, 256
 """Batches are padded to this size, so that a source's latents do not depend on its company."""
 
 
@@ -59,45 +58,39 @@ class Trained(NamedTuple):
     weights: Array
     losses: Array
     """(training and validation, epoch)."""
-    device: str
 
 
 def train_network(
     design: Design,
     scaled: Scaled,
     settings: EncoderSettings,
-    checkpoint: training.Checkpoint | None,
-    progress: Callable[[int, int], None],
+    device: str,
+    watch: training.Watch,
 ) -> Trained:
     """The paper's network holds 5% of the sources out. The default learns from them all."""
-    device, count = training.choose_device(settings.device, worthwhile=True), len(scaled.images)
-    order = torch.from_numpy(np.random.default_rng(settings.seed).permutation(count)).to(device)
+    count = len(scaled.images)
     held_out = max(1, round(VALIDATION_SHARE * count)) * design.paper
     # The paper's large network takes the whole machine; the default's small ones run side by side.
-    with training.threads(os.cpu_count() or 1 if design.paper else 1):
-        network = design.network(settings.seed).to(device)
+    with hardware.using(device, CPU_COUNT if design.paper else 1) as place:
+        order = torch.from_numpy(np.random.default_rng(settings.seed).permutation(count)).to(place)
+        network = design.network(settings.seed).to(place)
         loss, plan = (
-            network.loss(scaled, device, settings.seed),
+            network.loss(scaled, place, settings.seed),
             network.plan(count, settings.epochs),
         )
-        split, watch = (order[held_out:], order[:held_out]), training.Watch(checkpoint, progress)
+        split = order[held_out:], order[:held_out]
         losses = training.train(network, loss, split, plan, seed=settings.seed, watch=watch)
-    return Trained(training.weights_of(network), losses, device.type)
+        return Trained(training.weights_of(network), losses)
 
 
-def epoch_seconds(
-    design: Design, scaled: Scaled, settings: EncoderSettings, progress: Callable[[int, int], None]
-) -> float:
-    """Measured on up to 200 sources after a first epoch to warm up, and scaled to them all."""
+def epoch_seconds(design: Design, scaled: Scaled, settings: EncoderSettings, device: str) -> float:
+    """Measured on up to 200 sources after warming up, and scaled to them all."""
     some, times = Scaled(*(each[:200] for each in scaled)), []
+    brief = settings.model_copy(update={"epochs": 2 if device == "cpu" else 12})
     train_network(
-        design,
-        some,
-        settings.model_copy(update={"epochs": 2}),
-        None,
-        lambda *_: times.append(time.monotonic()),
+        design, some, brief, device, training.Watch(None, lambda *_: times.append(time.monotonic()))
     )
-    return (times[1] - times[0]) * len(scaled.images) / len(some.images)
+    return (times[-1] - times[-2]) * len(scaled.images) / len(some.images)
 
 
 class Linear(NamedTuple):
@@ -107,7 +100,10 @@ class Linear(NamedTuple):
     @classmethod
     def principal(cls, features: Array, dims: int) -> "Linear":
         centre = features.mean(axis=0, dtype=np.float64)
-        axes = np.linalg.eigh((features - centre).T @ (features - centre))[1][:, ::-1]
+        with threadpool_limits(1):
+            sizes, axes = np.linalg.eigh((features - centre).T @ (features - centre))
+        # With fewer sources than axes, rounding alone would choose the last ones.
+        axes = (axes * (sizes > 1e-10 * sizes[-1]))[:, ::-1]
         return cls(centre.astype(np.float32), axes[:, :dims].astype(np.float32))
 
     def __call__(self, features: Array) -> Array:
@@ -126,11 +122,10 @@ class Encoder:
     projection: Linear | None = None
     baseline: Linear | None = None
 
-    def embed(self, flux: Array, compact: Array) -> dict[str, Array]:
-        """The variables of the `embedding` product, for (source, band, y, x)."""
+    def embed(self, scaled: Scaled, device: str = "cpu") -> dict[str, Array]:
+        """The variables of the `embedding` product."""
         assert self.projection is not None and self.baseline is not None
-        scaled = self.design.scale(flux, compact)
-        latents, decoded = self.apply(scaled.images)
+        latents, decoded = self.apply(scaled.images, device)
         known = scaled.known.sum(axis=(1, 2, 3))
         return {
             "latent": self.projection(np.hstack([latents, self.ratios(scaled)])),
@@ -143,26 +138,32 @@ class Encoder:
             - known / (scaling.disc(self.design.size).sum() * self.design.bands),
         }
 
-    def apply(self, images: Array) -> tuple[Array, Array]:
+    def apply(self, images: Array, device: str = "cpu") -> tuple[Array, Array]:
         """Every network's latents side by side, and the mean of their reconstructions."""
-        padded = torch.from_numpy(np.pad(images, [(0, -len(images) % _BATCH), *[(0, 0)] * 3]))
-        latents, decoded = [], torch.zeros_like(padded)
-        with training.threads(1), torch.no_grad():
-            for weights in self.weights:
-                network = self.design.network()
-                training.load_weights(network, weights)
-                own = [network.encode(batch) for batch in padded.split(_BATCH)]
-                decoded += torch.cat(
-                    [
-                        network.reconstruct(*pair)
-                        for pair in zip(padded.split(_BATCH), own, strict=True)
-                    ]
+        size, count = _BATCH if device == "cpu" else _GPU_BATCH, len(self.weights)
+        latents, decoded = [], np.empty_like(images)
+        with hardware.using(device) as place, torch.no_grad():
+            networks = [self._network(weights).to(place) for weights in self.weights]
+            for start in range(0, len(images), size):
+                own = images[start : start + size]
+                batch = torch.from_numpy(np.pad(own, [(0, size - len(own)), *[(0, 0)] * 3])).to(
+                    place
                 )
-                latents.append(torch.cat(own))
-        count = len(self.weights)
-        return torch.cat(latents, dim=1).numpy()[: len(images)] / np.float32(
-            count**0.5
-        ), decoded.numpy()[: len(images)] / count
+                codes = [network.encode(batch) for network in networks]
+                pictures = [
+                    each.reconstruct(batch, code)
+                    for each, code in zip(networks, codes, strict=True)
+                ]
+                latents.append(torch.cat(codes, dim=1)[: len(own)].cpu().numpy())
+                decoded[start : start + size] = (
+                    torch.stack(pictures).mean(dim=0)[: len(own)].cpu().numpy()
+                )
+        return np.concatenate(latents) / np.float32(count**0.5), decoded
+
+    def _network(self, weights: Array) -> PaperNetwork | PolarNetwork:
+        network = self.design.network()
+        training.load_weights(network, weights)
+        return network
 
     def ratios(self, scaled: Scaled) -> Array:
         """Each band's logarithmic range over the source's mean. A missing band is typical."""
@@ -173,9 +174,15 @@ class Encoder:
         )
         return np.where(present, logs - mean, 0).astype(np.float32)
 
-    def fitted(self, scaled: Scaled, ratio_weights: Callable[[Array], Array] | None) -> "Encoder":
+    def fitted(
+        self, scaled: Scaled, device: str, ratio_weights: Callable[[Array], Array] | None
+    ) -> "Encoder":
         """With its projections. `ratio_weights` maps ratios to the matrix that lets them in."""
-        latents, bands, dims = self.apply(scaled.images)[0], self.design.bands, self.design.latent
+        latents, bands, dims = (
+            self.apply(scaled.images, device)[0],
+            self.design.bands,
+            self.design.latent,
+        )
         shape = (
             Linear(np.zeros(dims, np.float32), np.eye(dims, dtype=np.float32))
             if self.design.paper

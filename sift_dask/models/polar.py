@@ -10,8 +10,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from sift_dask.core.arrays import Array
+from sift_dask.models.hardware import mixed_precision
+from sift_dask.models.optimiser import Plan
 from sift_dask.models.scaling import Scaled
-from sift_dask.models.training import Loss, Plan, mixed_precision
+from sift_dask.models.training import Loss
 
 RADII, ANGLES = 16, 32
 STEPS, BATCH = 600, 48

@@ -1,5 +1,6 @@
 """From cutouts in janskys to a network's input."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,10 @@ class Scaled(NamedTuple):
     """The pixels that are observed, unmasked and inside the disc."""
     amplitudes: Array
     """(source, band): the range that was divided out; NaN for a missing band."""
+
+    @classmethod
+    def joined(cls, parts: Sequence["Scaled"]) -> "Scaled":
+        return cls(*(np.concatenate(each) for each in zip(*parts, strict=True)))
 
 
 def disc(size: int) -> Array:

@@ -6,6 +6,11 @@ from pydantic import Field
 
 from sift_dask.core.settings import Settings
 
+NETWORKS = 4
+"""The default method joins this many. Several short runs agree better than one long one."""
+SAMPLE_VALUES = 2**25
+"""The networks learn from at most this many pixels: 2,730 sources of three bands at 64 x 64."""
+
 
 class MethodSettings(Settings):
     method: Literal["default", "paper"] = "default"
@@ -15,8 +20,6 @@ class MethodSettings(Settings):
 
 
 class TrainingSettings(MethodSettings):
-    device: Literal["auto", "cpu", "cuda"] = "auto"
-    """Where the network trains."""
     epochs: int | None = Field(None, ge=1)
     """Passes over the training data. By default the method's own number."""
 
@@ -25,6 +28,9 @@ class VaeSettings(TrainingSettings):
     latent: Annotated[int, Field(ge=1, le=64)] | Literal["sweep"] = 4
     """The size of the latent space, or `sweep` for the size from 2 to 10 with the least
     validation loss."""
+
+    def latent_sizes(self) -> list[int]:
+        return list(range(2, 11)) if self.latent == "sweep" else [self.latent]
 
 
 class EncoderSettings(TrainingSettings):

@@ -1,6 +1,5 @@
 """The variational autoencoder of per-pixel spectra."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -10,11 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from sift_dask.core.arrays import Array
-from sift_dask.models import training
+from sift_dask.models import hardware, training
 from sift_dask.models.settings import VaeSettings
 from sift_dask.models.views import VIEWS, View
 
-LATENT_SWEEP = range(2, 11)
 TRAINING_SHARE = 0.8
 _ENCODE_ROWS = 4096
 
@@ -72,45 +70,31 @@ class Vae:
 
 class Trained(NamedTuple):
     vae: Vae
-    losses: dict[int, Array]
-    """For each latent size tried, (training and validation, epoch)."""
-    device: str
+    losses: Array
+    """(training and validation, epoch)."""
 
 
 def train_vae(
     spectra: Array,
     view_name: str,
     settings: VaeSettings,
-    checkpoint: Callable[[int], training.Checkpoint | None] = lambda latent: None,
-    progress: Callable[[int, int], None] = lambda done, total: None,
+    latent: int,
+    device: str,
+    watch: training.Watch,
 ) -> Trained:
-    """Train on a random 80% of (pixel, band); of several latent sizes keep the best on the rest."""
-    view = VIEWS[view_name].measure(spectra)
-    device = training.choose_device(settings.device, worthwhile=False)
-    plan = view.plan(settings.epochs)
-    order = torch.from_numpy(np.random.default_rng(settings.seed).permutation(len(spectra))).to(
-        device
-    )
-    cut = int(TRAINING_SHARE * len(order))
-    sizes = list(LATENT_SWEEP) if settings.latent == "sweep" else [settings.latent]
-    networks, losses = {}, {}
-    with training.threads(1):
-        for i, size in enumerate(sizes):
-            build = partial(Network, spectra.shape[1], view.width, size)
-            network = networks[size] = training.new_network(build, settings.seed).to(device)
-
-            def report(done: int, total: int, before: int = i) -> None:
-                progress(before * total + done, len(sizes) * total)
-
-            watch = training.Watch(checkpoint(size), report)
-            loss = _loss(network, view, spectra, device)
-            losses[size] = training.train(
-                network, loss, (order[:cut], order[cut:]), plan, seed=settings.seed, watch=watch
-            )
-    best = min(sizes, key=lambda size: losses[size][1, -1])
-    return Trained(
-        Vae(view_name, view.scale, best, training.weights_of(networks[best])), losses, device.type
-    )
+    """Train on a random 80% of (pixel, band), which is the same for every `latent` size."""
+    view, cut = VIEWS[view_name].measure(spectra), int(TRAINING_SHARE * len(spectra))
+    with hardware.using(device) as place:
+        order = torch.from_numpy(np.random.default_rng(settings.seed).permutation(len(spectra))).to(
+            place
+        )
+        build = partial(Network, spectra.shape[1], view.width, latent)
+        network = training.new_network(build, settings.seed).to(place)
+        loss, plan = _loss(network, view, spectra, place), view.plan(settings.epochs)
+        losses = training.train(
+            network, loss, (order[:cut], order[cut:]), plan, seed=settings.seed, watch=watch
+        )
+        return Trained(Vae(view_name, view.scale, latent, training.weights_of(network)), losses)
 
 
 def _loss(network: Network, view: View, spectra: Array, device: torch.device) -> training.Loss:

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from sift_dask.core.arrays import Array
-from sift_dask.models.training import Plan
+from sift_dask.models.optimiser import Plan
 
 _MAX_COUNTS = 4000
 """Brighter pixels are scaled down to this, so that a few cannot steer the training."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from astropy.wcs import WCS
 from scipy import fft
 
 from sift_dask.core.arrays import Array
@@ -23,6 +24,7 @@ RATIO_PAIR = ("infrared shell", "bright shell")
 """Alike but for the ratio of infrared to radio."""
 
 _TILE_CELLS = 8
+TILE_SOURCES = _TILE_CELLS**2
 _UNITS = {
     "radio": ("Jy/beam", 1e6 * Beam(8, 8).solid_angle),
     "far": ("MJy/sr", 100.0),
@@ -44,20 +46,12 @@ def survey(folder: Path, kinds: Sequence[str], *, seed: int) -> Survey:
     Each has its own orientation, size, clumps and brightness, is centred imperfectly, and lies on
     diffuse infrared emission, stars, noise and, in the radio, a negative bowl.
     """
-    rng, rows, per_tile = (
-        np.random.default_rng(seed),
-        ["name,glon,glat,radius_arcsec,kind"],
-        _TILE_CELLS**2,
-    )
+    rng, rows = np.random.default_rng(seed), ["name,glon,glat,radius_arcsec,kind"]
     folder.mkdir(parents=True, exist_ok=True)
     side = _TILE_CELLS * CELL
-    for tile, first in enumerate(range(0, len(kinds), per_tile)):
-        centre = (20 + 1.1 * (tile % 300), 1.1 * (tile // 300))
-        wcs, sky = (
-            upright_wcs("galactic", centre, ((side + 1) / 2,) * 2, PIXEL),
-            np.zeros((3, side, side), np.float32),
-        )
-        for cell, kind in enumerate(kinds[first : first + per_tile]):
+    for tile, first in enumerate(range(0, len(kinds), TILE_SOURCES)):
+        wcs, sky = tile_wcs(tile), np.zeros((3, side, side), np.float32)
+        for cell, kind in enumerate(kinds[first : first + TILE_SOURCES]):
             y, x = (CELL * each for each in divmod(cell, _TILE_CELLS))
             radius = rng.uniform(24, 42)
             sky[:, y : y + CELL, x : x + CELL] = _patch(kind, radius, rng)
@@ -79,6 +73,12 @@ def survey(folder: Path, kinds: Sequence[str], *, seed: int) -> Survey:
         {name: str(folder / f"{name}_*.fits") for name in BEAMS},
         list(kinds),
     )
+
+
+def tile_wcs(number: int) -> WCS:
+    """Tiles lie in rows along the Galactic plane, a little apart."""
+    centre = (20 + 1.1 * (number % 300), 1.1 * (number // 300))
+    return upright_wcs("galactic", centre, ((_TILE_CELLS * CELL + 1) / 2,) * 2, PIXEL)
 
 
 def _patch(kind: str, radius: float, rng: np.random.Generator) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
+Energies = NDArray[np.float64]
 Layout = Literal["shells", "patches"]
 
 CLASSES = ("background", "inner ejecta", "middle ejecta", "outer ejecta", "iron knot", "rim")
@@ -75,49 +76,47 @@ def blank_field(counts: float, *, size: int = 146) -> Scene:
     return Scene(label, np.full((1, size, size), float(counts)), class_spectra()[[BACKGROUND]])
 
 
-def class_spectra() -> NDArray[np.float64]:
-    """The share of each class's photons in each channel, as (class, channel)."""
+def class_spectra(energy: Energies = ENERGY, sharpness: float = 1.0) -> Energies:
+    """The share of each class's photons in each channel, as (class, channel).
+
+    Lines are `sharpness` times as narrow as a CCD shows them.
+    """
+    area = np.exp(-0.5 * (np.log(energy / 1.6) / 0.85) ** 2)
+
+    def line(centre: float) -> Energies:
+        sigma = (0.03 + 0.01 * centre) / sharpness
+        return np.exp(-0.5 * ((energy - centre) / sigma) ** 2) / (sigma * np.sqrt(2 * np.pi))
+
+    def absorbed(photons: Energies) -> Energies:
+        return photons * area * np.exp(-1.2 * energy**-2.6)
+
+    def ejecta(*, iron: float, silicon: float, ionisation: float) -> Energies:
+        iron_lines = 2.6 * line(0.83) + 1.3 * line(0.92) + 0.6 * line(1.02) + 0.004 * line(6.45)
+        shift = 1 + 0.003 * ionisation
+        helium_like = (
+            0.50 * line(1.85 * shift)
+            + 0.135 * (1 + 0.25 * ionisation) * line(2.45 * shift)
+            + 0.012 * line(3.12)
+            + 0.004 * line(3.88)
+        )
+        hotter = (1 + 0.6 * ionisation) * (
+            0.035 * line(2.006) + 0.05 * line(2.183) + 0.01 * line(2.884)
+        )
+        continuum = 1.3 * energy**-2.8 + 0.07 * line(1.35)
+        return absorbed(continuum + iron * iron_lines + silicon * (helium_like + hotter))
+
     spectra = np.stack(
         [
-            0.02 * _area() * ENERGY**-1.4 + 0.004 + 0.0006 * _line(2.15),
-            _ejecta(iron=1.00, silicon=1.00, ionisation=0.00),
-            _ejecta(iron=0.84, silicon=1.04, ionisation=0.45),
-            _ejecta(iron=0.69, silicon=1.05, ionisation=0.90),
-            _ejecta(iron=1.55, silicon=0.62, ionisation=0.20),
-            0.75 * _absorbed(ENERGY**-2.7) + 0.06 * _ejecta(iron=1, silicon=1, ionisation=0),
+            0.02 * area * energy**-1.4 + 0.004 + 0.0006 * line(2.15),
+            ejecta(iron=1.00, silicon=1.00, ionisation=0.00),
+            ejecta(iron=0.84, silicon=1.04, ionisation=0.45),
+            ejecta(iron=0.69, silicon=1.05, ionisation=0.90),
+            ejecta(iron=1.55, silicon=0.62, ionisation=0.20),
+            0.75 * absorbed(energy**-2.7) + 0.06 * ejecta(iron=1, silicon=1, ionisation=0),
         ]
     )
-    spectra *= (ENERGY > 0.5) & (ENERGY < 7.0)
+    spectra *= (energy > 0.5) & (energy < 7.0)
     return spectra / spectra.sum(axis=1, keepdims=True)
-
-
-def _ejecta(*, iron: float, silicon: float, ionisation: float) -> NDArray[np.float64]:
-    iron_lines = 2.6 * _line(0.83) + 1.3 * _line(0.92) + 0.6 * _line(1.02) + 0.004 * _line(6.45)
-    shift = 1 + 0.003 * ionisation
-    helium_like = (
-        0.50 * _line(1.85 * shift)
-        + 0.135 * (1 + 0.25 * ionisation) * _line(2.45 * shift)
-        + 0.012 * _line(3.12)
-        + 0.004 * _line(3.88)
-    )
-    hotter = (1 + 0.6 * ionisation) * (
-        0.035 * _line(2.006) + 0.05 * _line(2.183) + 0.01 * _line(2.884)
-    )
-    continuum = 1.3 * ENERGY**-2.8 + 0.07 * _line(1.35)
-    return _absorbed(continuum + iron * iron_lines + silicon * (helium_like + hotter))
-
-
-def _line(centre: float) -> NDArray[np.float64]:
-    sigma = 0.03 + 0.01 * centre
-    return np.exp(-0.5 * ((ENERGY - centre) / sigma) ** 2) / (sigma * np.sqrt(2 * np.pi))
-
-
-def _area() -> NDArray[np.float64]:
-    return np.exp(-0.5 * (np.log(ENERGY / 1.6) / 0.85) ** 2)
-
-
-def _absorbed(photons: NDArray[np.float64]) -> NDArray[np.float64]:
-    return photons * _area() * np.exp(-1.2 * ENERGY**-2.6)
 
 
 def _uniform_field(rng: np.random.Generator, size: int, scale: float) -> NDArray[np.float64]:

@@ -44,13 +44,8 @@ def bin_events(
     map: Map = serial_map,
 ) -> xr.Dataset:
     """Merge observations through the sky. The result reads `scratch` until it is computed."""
-    _check_distinct(lists)
-    planes = [Plane.of(each) for each in lists]
-    tasks = [split_rows(plane) for plane in planes]
-    channels = _channels(tasks, settings, map)
-    grid = like or fit_grid(planes, _extents(tasks, map), settings.pixel)
-    shape = (channels.count, *grid.shape)
-    _check_size(shape, lists[0].name, grid.pixel)
+    planes, channels, grid = plan_cube(lists, settings, like, map)
+    tasks, shape = [split_rows(plane) for plane in planes], (channels.count, *grid.shape)
 
     places = [placement(plane.sky, grid) for plane in planes]
     jobs = [
@@ -89,6 +84,19 @@ def bin_events(
         observations=records,
         remarks=[remark for each in lists for remark in each.remarks],
     )
+
+
+def plan_cube(
+    lists: Sequence[EventList], settings: CubeSettings, like: Grid | None, map: Map
+) -> tuple[list[Plane], Channels, Grid]:
+    """The axes that hold the events. It reads them, and writes nothing."""
+    _check_distinct(lists)
+    planes = [Plane.of(each) for each in lists]
+    tasks = [split_rows(plane) for plane in planes]
+    channels = _channels(tasks, settings, map)
+    grid = like or fit_grid(planes, _extents(tasks, map), settings.pixel)
+    _check_size((channels.count, *grid.shape), lists[0].name, grid.pixel)
+    return planes, channels, grid
 
 
 def _check_distinct(lists: Sequence[EventList]) -> None:

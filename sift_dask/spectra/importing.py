@@ -45,7 +45,7 @@ def import_cubes(
     """One cube of any values, or the sum of several cubes of counts on one grid."""
     first = cubes[0]
     _check_alike(cubes, settings, like)
-    factor = _binning_factor(first, settings.pixel)
+    factor = binning_factor(first, settings.pixel)
     surveys = [_survey(cube) for cube in cubes]
     dims = (first.axis.name, "y", "x")
     if all(_holds_counts(c, s, settings) for c, s in zip(cubes, surveys, strict=True)):
@@ -106,7 +106,7 @@ def _check_alike(cubes: Sequence[Cube], settings: CubeSettings, like: Grid | Non
             )
 
 
-def _binning_factor(cube: Cube, pixel: float | None) -> int:
+def binning_factor(cube: Cube, pixel: float | None) -> int:
     ratio = 1 if pixel is None else pixel / cube.grid.pixel
     if pixel is not None and not (cube.grid.header and np.isclose(ratio, round(ratio), 1e-3, 0)):
         own = f"{cube.grid.pixel:.6g} arcsec" if cube.grid.header else "no known size"

@@ -1,4 +1,4 @@
-"""Training state on disk, as plain arrays."""
+"""Unfinished work on disk, as plain arrays: training state, samples and batches."""
 
 import zipfile
 from dataclasses import dataclass
@@ -16,11 +16,14 @@ class CheckpointFile:
 
     path: Path
 
+    def read(self) -> dict[str, Array]:
+        with self.path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
+            return dict(arrays)
+
     def load(self) -> dict[str, Array] | None:
         """The last state saved, or None if there is none that can be read."""
         try:
-            with self.path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
-                return dict(arrays)
+            return self.read()
         except (FileNotFoundError, EOFError, zipfile.BadZipFile):
             return None
 

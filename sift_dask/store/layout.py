@@ -11,6 +11,7 @@ from sift_dask.core.errors import StoreError
 FORMAT_VERSION = 1
 METADATA = "zarr.json"
 WORK = ".unfinished"
+QUEUE = ".queue"
 
 ROOT_METADATA = {
     "zarr_format": 3,

@@ -6,11 +6,14 @@ from pathlib import Path
 from typing import Any
 
 import fsspec
+import numpy as np
 import xarray as xr
+import zarr
 from zarr.abc.store import ByteRequest, Store
 from zarr.core.buffer import Buffer, BufferPrototype
 from zarr.storage import FsspecStore, LocalStore, WrapperStore
 
+from sift_dask.core.arrays import Array, Window
 from sift_dask.core.errors import StoreError
 from sift_dask.core.schema import PRODUCTS
 from sift_dask.store.layout import METADATA, checksum_holds, is_store, read_attributes
@@ -41,16 +44,30 @@ def open_store(store: str | os.PathLike[str], *, warn: bool = True) -> xr.DataTr
 
 
 def open_product(location: str) -> xr.Dataset:
-    """Open one product's folder or URL."""
+    """Open one product's folder or URL, which its `encoding` keeps as `source`."""
     filesystem, path = fsspec.url_to_fs(location)
-    if "file" in filesystem.protocol:
-        guarded = _Guarded(LocalStore(path, read_only=True), location, Path(path) / METADATA)
-    else:
-        guarded = _Guarded(FsspecStore.from_url(location, read_only=True), location, None)
     variables = (read_attributes(location) or {}).get("variables", [METADATA])
     if lost := [name for name in variables if not filesystem.exists(f"{path}/{name}/{METADATA}")]:
         raise StoreError(f"{location} has lost {', '.join(lost)}. {_REPAIR}")
-    return xr.open_zarr(guarded, consolidated=False, zarr_format=3, decode_timedelta=False)
+    product = xr.open_zarr(
+        _guarded(location), consolidated=False, zarr_format=3, decode_timedelta=False
+    )
+    product.encoding["source"] = location
+    return product
+
+
+def read_window(location: str, variable: str, window: Window) -> Array:
+    """Part of one variable of a product, without Dask: for use inside a task."""
+    return np.asarray(
+        zarr.open_array(_guarded(location), path=variable, mode="r", zarr_format=3)[window]
+    )
+
+
+def _guarded(location: str) -> "_Guarded":
+    filesystem, path = fsspec.url_to_fs(location)
+    if "file" in filesystem.protocol:
+        return _Guarded(LocalStore(path, read_only=True), location, Path(path) / METADATA)
+    return _Guarded(FsspecStore.from_url(location, read_only=True), location, None)
 
 
 def finished_products(location: str) -> dict[str, dict[str, Any]]:

@@ -11,7 +11,7 @@ from typing import Any
 import xarray as xr
 
 from sift_dask.compute.engine import Engine
-from sift_dask.core.errors import SiftError, StoreError
+from sift_dask.core.errors import ComputeError, SiftError, StoreError
 from sift_dask.core.files import replacing
 from sift_dask.core.products import conform
 from sift_dask.core.schema import PRODUCTS
@@ -137,8 +137,9 @@ def lock_store(root: Path) -> Iterator[Writer]:
             metadata.flush()
         try:
             yield Writer(root)
-        except SiftError:
-            if new:
+        except SiftError as error:
+            begun = isinstance(error, ComputeError) and any(root.glob(f"{WORK}/*/*/*"))
+            if new and not begun:
                 _withdraw(root, existed=existed)
             raise
 

@@ -8,6 +8,7 @@ from typing import Any
 import xarray as xr
 from dask.base import tokenize
 
+from sift_dask.core.arrays import serial_map
 from sift_dask.core.errors import InputError
 from sift_dask.core.grid import Grid
 from sift_dask.formats.cubes import Cube, describe_xarray_cube
@@ -15,13 +16,14 @@ from sift_dask.formats.events import EventList
 from sift_dask.formats.fitsfile import FitsFile
 from sift_dask.formats.maps import read_exposure, read_grid
 from sift_dask.formats.observations import describe_observation
-from sift_dask.spectra.binning import bin_events
-from sift_dask.spectra.importing import import_cubes
+from sift_dask.spectra.binning import bin_events, plan_cube
+from sift_dask.spectra.importing import binning_factor, import_cubes
 from sift_dask.spectra.settings import CubeSettings
 from sift_dask.store.layout import is_store
 from sift_dask.store.provenance import Input
 from sift_dask.store.reading import open_product, product_input
 from sift_dask.store.writer import DATA_ROLE
+from sift_dask.workflows.estimates import cube_cost
 from sift_dask.workflows.options import CubeOptions
 from sift_dask.workflows.run import Context, Step, run_workflow
 
@@ -38,8 +40,12 @@ def cube(inputs: Inputs, store: str | os.PathLike[str], **options: Any) -> xr.Da
     `sift cube`. Returns the store as a lazy tree, which is empty after a dry run.
     """
     settings = CubeOptions.parse(options)
+    sources, own = as_sources(inputs), settings.part(CubeSettings)
     return run_workflow(
-        store, [cube_step(as_sources(inputs), settings.part(CubeSettings))], settings
+        store,
+        [cube_step(sources, own)],
+        settings,
+        lambda scratch: {"cube": cube_cost(*cube_size(sources, own, scratch))},
     )
 
 
@@ -99,21 +105,41 @@ def identify(role: str, sources: Sequence[Source]) -> list[Input]:
 def build_cube(sources: Sequence[Source], settings: CubeSettings, context: Context) -> xr.Dataset:
     """The lazy cube of the sources."""
     scratch = context.scratch
-    described = [_describe(source, scratch, settings) for source in sources]
-    like: Grid | None = (
-        read_grid(FitsFile.prepare(settings.like, scratch)) if settings.like else None
-    )
+    lists, cubes, like = _describe_all(sources, settings, scratch)
     maps = [read_exposure(FitsFile.prepare(path, scratch)) for path in settings.exposure]
+    if cubes:
+        return import_cubes(cubes, settings, like=like, maps=maps)
+    return bin_events(
+        lists, settings, scratch=scratch, like=like, maps=maps, map=context.engine.map
+    )
+
+
+def cube_size(
+    sources: Sequence[Source], settings: CubeSettings, scratch: Path
+) -> tuple[tuple[int, ...], int]:
+    """The shape that the cube would have, and the number of events."""
+    lists, cubes, like = _describe_all(sources, settings, scratch)
+    if cubes:
+        grid = cubes[0].grid.binned(binning_factor(cubes[0], settings.pixel))
+        return (len(cubes[0].data), *grid.shape), 0
+    _, channels, grid = plan_cube(lists, settings, like, serial_map)
+    return (channels.count, *grid.shape), sum(each.rows for each in lists)
+
+
+def _describe_all(
+    sources: Sequence[Source], settings: CubeSettings, scratch: Path
+) -> tuple[list[EventList], list[Cube], Grid | None]:
+    described = [_describe(source, scratch, settings) for source in sources]
     lists = [each for each in described if isinstance(each, EventList)]
     cubes = [each for each in described if isinstance(each, Cube)]
     if lists and cubes:
         raise InputError(
             f"{lists[0].name} is an event list and {cubes[0].name} is a cube. Give one kind only"
         )
-    if cubes:
-        return import_cubes(cubes, settings, like=like, maps=maps)
-    return bin_events(
-        lists, settings, scratch=scratch, like=like, maps=maps, map=context.engine.map
+    return (
+        lists,
+        cubes,
+        read_grid(FitsFile.prepare(settings.like, scratch)) if settings.like else None,
     )
 
 

@@ -11,64 +11,62 @@ import xarray as xr
 from dask.utils import format_time
 
 from sift_dask.clustering.ratios import ratio_weights
-from sift_dask.core.arrays import Array, several_from_blocks
+from sift_dask.compute.progress import Update
+from sift_dask.core.arrays import Array, Outputs, Window, several_from_windows, windows
 from sift_dask.core.errors import InputError
 from sift_dask.core.schema import PRODUCTS
 from sift_dask.models import encoder as networks
 from sift_dask.models.cae import EPOCHS
 from sift_dask.models.encoder import Design, Encoder, Trained
 from sift_dask.models.scaling import Scaled
-from sift_dask.models.settings import EncoderSettings
+from sift_dask.models.settings import NETWORKS, SAMPLE_VALUES, EncoderSettings
 from sift_dask.models.stored import as_dataset, encoder_of
+from sift_dask.models.training import Watch
 from sift_dask.store.checkpoint import CheckpointFile
+from sift_dask.store.reading import read_window
 from sift_dask.workflows.options import PopulationOptions
 from sift_dask.workflows.run import Context
 
 MIN_SOURCES = 3
-SAMPLE_VALUES = 2**25
-"""The networks learn from at most this many pixels: 2,730 sources of three bands at 64 x 64."""
+_SCALED_VALUES = 2**20
+"""Pixels that are scaled at a time: their temporary arrays then stay in the CPU's cache."""
 
 
 def learn_encoder(options: PopulationOptions, name: str, context: Context) -> xr.Dataset:
     cutouts, settings = context.products["cutouts"], options.part(EncoderSettings)
     design = Design.of(settings, cutouts.sizes["band"], cutouts.sizes["x"])
-    scaled = _sample(cutouts, design, name, settings.seed)
+    sample = CheckpointFile(context.scratch / "sample.npz")
+    if sample.load() is None:
+        sample.save(_sample(cutouts, design, name, settings.seed, context)._asdict())
+    place = context.engine.place(options.device)
     if design.paper:
-        seconds = context.engine.call(
-            partial(networks.epoch_seconds, design, scaled, settings), "timing an epoch"
+        seconds = place.engine.ask(
+            partial(_time_an_epoch, design, sample, settings, place.device())
         )
         epochs = settings.epochs or EPOCHS
         context.engine.reporter.say(
             f"  {epochs:,} epochs will take about {format_time(seconds * epochs)}. Training "
-            "resumes "
-            "if it is stopped, and --epochs shortens it."
+            "resumes if it is stopped, and --epochs shortens it."
         )
-    seeds = np.random.SeedSequence(settings.seed).generate_state(
-        1 if design.paper else networks.NETWORKS
-    )
+    seeds = np.random.SeedSequence(settings.seed).generate_state(1 if design.paper else NETWORKS)
     jobs = [
-        partial(
-            _train, design, scaled, settings.model_copy(update={"seed": int(seed)}), context.scratch
-        )
-        for seed in seeds
+        partial(_train, design, sample, settings.model_copy(update={"seed": seed}), place.device(i))
+        for i, seed in enumerate(seeds.tolist())
     ]
-    trained = context.engine.call_each(jobs, "training")
-    encoder = Encoder(
-        design, np.stack([each.weights for each in trained]), networks.typical_ratio(scaled)
-    )
+    trained = place.engine.call_each(jobs, "training")
     weigh = (
         partial(ratio_weights, seed=settings.seed) if settings.ratios and not design.paper else None
     )
-    losses = np.stack([each.losses for each in trained])
-    product = as_dataset(encoder.fitted(scaled, weigh)).assign(
+    weights, losses = (np.stack(each) for each in zip(*trained, strict=True))
+    encoder = place.engine.ask(partial(_complete, design, weights, sample, weigh, place.device()))
+    product = as_dataset(encoder).assign(
         loss=(("network", "epoch"), losses[:, 0]),
         validation_loss=(("network", "epoch"), losses[:, 1]),
     )
-    made = {key: getattr(options, key) for key in ("size", "side", "find_compact")} | {
-        "target_beam": cutouts.attrs["beam"] or "none"
-    }
+    made = {key: getattr(options, key) for key in ("size", "side", "find_compact")}
+    made["target_beam"] = cutouts.attrs["beam"] or "none"
     return product.assign_coords(band=cutouts.band.values).assign_attrs(
-        cutouts=made, backend={"device": trained[0].device}
+        cutouts=made, backend=place.backend
     )
 
 
@@ -81,31 +79,50 @@ def embed(options: PopulationOptions, name: str, context: Context) -> xr.Dataset
         "reconstruction_error": ((), np.float32),
         "masked_fraction": ((), np.float32),
     }
-    embedder = _Embedder(encoder_of(product), {key: shape for key, (shape, _) in outputs.items()})
-    arrays = several_from_blocks(
-        embedder, [cutouts[key].data for key in ("flux", "compact", "usable")], outputs
-    )
+    encoder, place = encoder_of(product), context.engine.place(options.device)
+    batches = _Batches(_Cutouts.of(cutouts, encoder.design), context.scratch)
+    shape, chunks = cutouts.flux.shape[:1], cutouts.flux.data.chunksize[:1]
+    waiting = [each for _, each in windows(shape, chunks) if batches.result(each).load() is None]
+    if place.engine is not context.engine:
+        context.engine.map(batches.prepare, waiting, "scaling cutouts")
+    jobs = [(each, place.device(i)) for i, each in enumerate(waiting)]
+    place.engine.map(partial(batches.embed, encoder), jobs, "embedding")
+    arrays = several_from_windows(partial(batches.read, outputs), shape, chunks, outputs)
     variables = {
         key: (PRODUCTS["embedding"][key].dims.split(), array) for key, array in arrays.items()
     }
-    space = [f"encoder {hashlib.sha256(embedder.encoder.weights.tobytes()).hexdigest()[:8]}"]
+    space = [f"encoder {hashlib.sha256(encoder.weights.tobytes()).hexdigest()[:8]}"]
     coords = {
         key: each.variable.compute()
         for key, each in cutouts.coords.items()
         if key in ("source", "ra", "dec") or "column" in each.attrs
     }
-    return xr.Dataset(variables, coords, {"space": space}).assign(weights=product.weights.variable)
+    attrs = {"space": space, "backend": place.backend}
+    return xr.Dataset(variables, coords, attrs).assign(weights=product.weights.variable)
+
+
+def _time_an_epoch(
+    design: Design, sample: CheckpointFile, settings: EncoderSettings, device: str
+) -> float:
+    return networks.epoch_seconds(design, Scaled(**sample.read()), settings, device)
 
 
 def _train(
-    design: Design,
-    scaled: Scaled,
-    settings: EncoderSettings,
-    scratch: Path,
-    progress: Callable[[int, int], None],
+    design: Design, sample: CheckpointFile, settings: EncoderSettings, device: str, progress: Update
 ) -> Trained:
-    checkpoint = CheckpointFile(scratch / f"network-{settings.seed}.npz")
-    return networks.train_network(design, scaled, settings, checkpoint, progress)
+    watch = Watch(CheckpointFile(sample.path.with_name(f"network-{settings.seed}.npz")), progress)
+    return networks.train_network(design, Scaled(**sample.read()), settings, device, watch)
+
+
+def _complete(
+    design: Design,
+    weights: Array,
+    sample: CheckpointFile,
+    weigh: Callable[[Array], Array] | None,
+    device: str,
+) -> Encoder:
+    scaled = Scaled(**sample.read())
+    return Encoder(design, weights, networks.typical_ratio(scaled)).fitted(scaled, device, weigh)
 
 
 def _usable(cutouts: xr.Dataset, name: str, least: int) -> Array:
@@ -122,28 +139,75 @@ def _usable(cutouts: xr.Dataset, name: str, least: int) -> Array:
     return usable
 
 
-def _sample(cutouts: xr.Dataset, design: Design, name: str, seed: int) -> Scaled:
+def _sample(cutouts: xr.Dataset, design: Design, name: str, seed: int, context: Context) -> Scaled:
     usable = _usable(cutouts, name, MIN_SOURCES)
     most = max(MIN_SOURCES, SAMPLE_VALUES // (design.bands * design.size**2))
-    chosen = (
-        cutouts[["flux", "compact"]]
-        .isel(source=np.sort(np.random.default_rng(seed).permutation(usable)[:most]))
-        .compute()
+    rows = np.sort(np.random.default_rng(seed).permutation(usable)[:most])
+    by_chunk = np.split(rows, np.flatnonzero(np.diff(rows // cutouts.flux.data.chunksize[0])) + 1)
+    return Scaled.joined(
+        context.engine.map(_Cutouts.of(cutouts, design).scaled, by_chunk, "sampling cutouts")
     )
-    return design.scale(chosen.flux.values, chosen.compact.values)
 
 
 @dataclass(frozen=True)
-class _Embedder:
-    encoder: Encoder
-    shapes: dict[str, tuple[int, ...]]
+class _Cutouts:
+    """The `cutouts` product, as a task carries it."""
 
-    def __call__(self, flux: Array, compact: Array, usable: Array) -> dict[str, Array]:
-        outputs = {
-            key: np.full((len(flux), *shape), np.nan, np.float32)
-            for key, shape in self.shapes.items()
+    folder: str
+    design: Design
+
+    @classmethod
+    def of(cls, cutouts: xr.Dataset, design: Design) -> "_Cutouts":
+        return cls(cutouts.encoding["source"], design)
+
+    def usable(self, window: Window) -> Array:
+        return np.asarray(
+            window[0].start + np.flatnonzero(read_window(self.folder, "usable", window))
+        )
+
+    def scaled(self, rows: Array) -> Scaled:
+        span = (slice(rows[0], rows[-1] + 1),)
+        flux, compact = (read_window(self.folder, name, span) for name in ("flux", "compact"))
+        parts = np.array_split(
+            rows - rows[0], min(len(rows), -(-len(rows) * flux[0].size // _SCALED_VALUES))
+        )
+        return Scaled.joined([self.design.scale(flux[part], compact[part]) for part in parts])
+
+
+@dataclass(frozen=True)
+class _Batches:
+    """Each chunk of cutouts is embedded into a file, so that none is done twice."""
+
+    cutouts: _Cutouts
+    scratch: Path
+
+    def result(self, window: Window) -> CheckpointFile:
+        return CheckpointFile(self.scratch / f"embedded-{window[0].start}.npz")
+
+    def prepare(self, window: Window) -> None:
+        """Do the CPU's part ahead, for a GPU that is on another worker."""
+        if len(rows := self.cutouts.usable(window)) and self._prepared(window).load() is None:
+            self._prepared(window).save(self.cutouts.scaled(rows)._asdict())
+
+    def embed(self, encoder: Encoder, job: tuple[Window, str]) -> None:
+        (window, device), embedded = job, {}
+        if len(rows := self.cutouts.usable(window)):
+            prepared = self._prepared(window).load()
+            embedded = encoder.embed(
+                Scaled(**prepared) if prepared else self.cutouts.scaled(rows), device
+            )
+        self.result(window).save({"rows": rows - window[0].start, **embedded})
+        self._prepared(window).path.unlink(missing_ok=True)
+
+    def read(self, outputs: Outputs, window: Window) -> dict[str, Array]:
+        """With NaN for the sources that are not usable."""
+        embedded, count = self.result(window).read(), window[0].stop - window[0].start
+        arrays = {
+            key: np.full((count, *shape), np.nan, kind) for key, (shape, kind) in outputs.items()
         }
-        if usable.any():
-            for key, values in self.encoder.embed(flux[usable], compact[usable]).items():
-                outputs[key][usable] = values
-        return outputs
+        for key in set(arrays) & set(embedded):
+            arrays[key][embedded["rows"]] = embedded[key]
+        return arrays
+
+    def _prepared(self, window: Window) -> CheckpointFile:
+        return CheckpointFile(self.scratch / f"scaled-{window[0].start}.npz")

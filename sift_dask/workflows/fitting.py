@@ -83,7 +83,7 @@ def fit(
         ),
         _fit_step("lines", "spectra", settings.part(LineSettings), settings.energy),
     ]
-    return run_workflow(store, steps, settings)
+    return run_workflow(store, steps, settings, lambda scratch: {})
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from sift_dask.clustering.settings import CategorySettings, ClusterSettings
-from sift_dask.compute.settings import ComputeSettings
+from sift_dask.compute.settings import ComputeSettings, DeviceSettings
 from sift_dask.core.settings import EnergyRange, Paths, flag
 from sift_dask.imaging.settings import CutoutSettings, MosaicSettings, TileSettings
 from sift_dask.models.settings import EncoderSettings, MethodSettings, VaeSettings
@@ -18,7 +18,7 @@ class RunOptions(ComputeSettings):
     overwrite: bool = False
     """Replace a store that was made from other files."""
     dry_run: bool = False
-    """List the stages and what is already done, and write nothing."""
+    """List the stages, what is done, what the rest will take and any job script. Write nothing."""
 
 
 class ReportOptions(RunOptions):
@@ -32,6 +32,7 @@ class CubeOptions(RunOptions, CubeSettings):
 
 class SegmentOptions(
     ReportOptions,
+    DeviceSettings,
     LineSettings,
     ExtractionSettings,
     CategorySettings,
@@ -95,7 +96,7 @@ class MosaicOptions(ReportOptions, MosaicSettings, TileSettings):
     """Of `sift mosaic`."""
 
 
-class ClusterOptions(ReportOptions, ClusterSettings, MethodSettings):
+class ClusterOptions(ReportOptions, DeviceSettings, ClusterSettings, MethodSettings):
     """Of `sift cluster`."""
 
     compare: str | None = None

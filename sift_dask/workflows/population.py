@@ -3,12 +3,15 @@
 import os
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
 from dask.base import tokenize
 
+from sift_dask.clustering.settings import GPU_SAMPLE, SAMPLE
+from sift_dask.compute.devices import has_cuml
+from sift_dask.compute.engine import Engine
 from sift_dask.core.errors import InputError
 from sift_dask.core.products import find_column
 from sift_dask.models.settings import EncoderSettings
@@ -16,9 +19,16 @@ from sift_dask.store.layout import is_store
 from sift_dask.store.provenance import Input
 from sift_dask.store.reading import open_product, open_store, product_input
 from sift_dask.store.writer import DATA_ROLE
+from sift_dask.workflows.dry_run import Cost
+from sift_dask.workflows.estimates import cluster_costs, embedding_costs
 from sift_dask.workflows.options import ClusterOptions, PopulationOptions
-from sift_dask.workflows.run import Context, Step, check_device, run_workflow
-from sift_dask.workflows.survey import cutout_steps
+from sift_dask.workflows.run import Context, Step, run_workflow
+from sift_dask.workflows.survey import cutout_costs, cutout_steps
+
+if TYPE_CHECKING:
+    from sift_dask.clustering.libraries import Library
+
+_CUML_SOURCES = 20_000
 
 
 def population(
@@ -29,26 +39,39 @@ def population(
     The keywords are those of `sift population`. Returns the store as a lazy tree.
     """
     settings, path = PopulationOptions.parse(options), Path(catalog).expanduser()
-    check_device(settings.device, settings)
     trained = None if settings.model is None else open_product_of(str(settings.model), "encoder")
     if trained is not None:
         settings = _like_the_model(settings, trained)
-    steps = cutout_steps(path, settings, paper=settings.method == "paper", column=settings.compare)
+    steps, sources = cutout_steps(
+        path, settings, paper=settings.method == "paper", column=settings.compare
+    )
 
     def from_embedding(function: str) -> Any:
         # Only a step that has to run imports torch.
         return lambda context: getattr(_embedding_module(), function)(settings, str(path), context)
 
     if trained is None:
-        values = settings.part(EncoderSettings).model_dump(mode="json", exclude={"device"})
-        encoder = Step("encoder", from_embedding("learn_encoder"), values, after=["cutouts"])
+        values = settings.part(EncoderSettings).model_dump(mode="json")
+        encoder = Step(
+            "encoder", from_embedding("learn_encoder"), values, after=["cutouts"], gpu=True
+        )
     else:
         encoder = _copied(str(settings.model), "encoder")
-    embedding = Step("embedding", from_embedding("embed"), {}, after=["cutouts", "encoder"])
+    embedding = Step(
+        "embedding", from_embedding("embed"), {}, after=["cutouts", "encoder"], gpu=True
+    )
+
+    def estimate(scratch: Path) -> dict[str, Cost]:
+        costs = cutout_costs(sources, settings) | embedding_costs(sources, settings)
+        return costs | cluster_costs(
+            sources, settings.latent or 64, costs["cutouts"].tasks, settings
+        )
+
     return run_workflow(
         store,
         [*steps, encoder, embedding, *_cluster_steps(settings, str(path), ["cutouts"])],
         settings,
+        estimate,
     )
 
 
@@ -78,6 +101,13 @@ def cluster(vectors: Any, store: str | os.PathLike[str], **options: Any) -> xr.D
             find_column(embedding, settings.compare, str(name))
         return embedding
 
+    def estimate(scratch: Path) -> dict[str, Cost]:
+        latent = read().latent.data
+        copy = Cost(latent.npartitions, disk=latent.nbytes + 100 * len(latent))
+        return {"embedding": copy} | cluster_costs(
+            len(latent), latent.shape[1], copy.tasks, settings
+        )
+
     return run_workflow(
         store,
         [
@@ -90,6 +120,7 @@ def cluster(vectors: Any, store: str | os.PathLike[str], **options: Any) -> xr.D
             *_cluster_steps(settings, str(name), []),
         ],
         settings,
+        estimate,
     )
 
 
@@ -175,19 +206,42 @@ def _like_the_model(settings: PopulationOptions, encoder: xr.Dataset) -> Populat
     )
 
 
+def _library(settings: ClusterOptions, sources: int, engine: Engine) -> tuple["Library", Engine]:
+    """cuML takes longer to import than the CPU takes over a small sample."""
+    from sift_dask.clustering.libraries import Cuml, Library
+
+    only_use = settings.device == "cuda" and not isinstance(settings, PopulationOptions)
+    worthwhile = min(sources, settings.sample or sources) >= _CUML_SOURCES
+    if only_use or (worthwhile and (engine.name != "threads" or has_cuml())):
+        place = engine.place(settings.device)
+        if place.gpus and place.engine.ask(has_cuml):
+            return Cuml(), place.engine
+        if only_use:
+            raise InputError(
+                "--device cuda: clustering on a GPU needs cuML. Install this package's extra gpu, "
+                "or use --device cpu"
+            )
+    return Library(), engine
+
+
 def _cluster_steps(
     settings: PopulationOptions | ClusterOptions, name: str, after: list[str]
 ) -> list[Step]:
     def find(context: Context) -> xr.Dataset:
         from sift_dask.clustering.structure import find_structure
 
+        embedding = context.products["embedding"]
+        library, engine = _library(settings, embedding.sizes["source"], context.engine)
+        on_gpu = library.name == "cuml"
         return find_structure(
-            context.products["embedding"],
+            embedding,
             name,
+            library,
             method=settings.method,
+            sample_size=settings.sample or (GPU_SAMPLE if on_gpu else SAMPLE),
             seed=settings.seed,
-            map=context.engine.map,
-        )
+            map=engine.map,
+        ).assign_attrs(backend={"device": "cuda", "library": "cuml"} if on_gpu else {})
 
     def assign(context: Context) -> xr.Dataset:
         from sift_dask.clustering.structure import assign_clusters
@@ -217,7 +271,11 @@ def _cluster_steps(
         return clusters.assign_attrs(compare=compare or "", placed=settings.model is not None)
 
     structure = Step(
-        "structure", find, {"method": settings.method, "seed": settings.seed}, after=["embedding"]
+        "structure",
+        find,
+        settings.model_dump(include={"method", "seed", "sample"}, exclude_none=True),
+        after=["embedding"],
+        gpu=settings.device == "cuda",
     )
     if settings.model is not None:
         structure = _copied(str(settings.model), "structure")

@@ -2,7 +2,6 @@
 
 import glob
 import os
-import tomllib
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -12,6 +11,7 @@ import xarray as xr
 
 from sift_dask.core.errors import InputError
 from sift_dask.core.settings import by_name
+from sift_dask.core.toml import read_toml
 from sift_dask.workflows.options import COMMANDS
 
 _MAIN_INPUT = {
@@ -51,13 +51,7 @@ def run(recipe: str | os.PathLike[str], **overrides: Any) -> xr.DataTree:
 
 
 def read_recipe(path: Path, overrides: dict[str, Any]) -> Recipe:
-    try:
-        written = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except FileNotFoundError:
-        raise InputError(f"{path}: no such file. Check the path") from None
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise InputError(f"{path} is not TOML in UTF-8: {error}") from None
-    keys = {key.lower().replace("-", "_"): value for key, value in written.items()}
+    keys = read_toml(path)
     command = str(keys.pop("command", "")).lower()
     if command not in COMMANDS:
         raise InputError(
@@ -85,6 +79,8 @@ def _located(folder: Path, key: str, value: Any) -> Any:
             else str(folder / Path(str(name)).expanduser())
         )
 
+    if key == "scheduler":
+        return place(value) if str(value).lower().endswith(".toml") else value
     if key in _GLOBS:
         return {
             name: [place(each) for each in patterns] for name, patterns in by_name(value).items()

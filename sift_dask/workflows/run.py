@@ -2,19 +2,22 @@
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import xarray as xr
 
-from sift_dask.compute.engine import Engine, start_engine
+from sift_dask.compute.engine import Engine
 from sift_dask.compute.progress import Reporter
+from sift_dask.compute.schedulers import start_engine
 from sift_dask.core.errors import StoreError
 from sift_dask.core.schema import PRODUCTS
+from sift_dask.store.layout import QUEUE
 from sift_dask.store.provenance import Input, Recipe
 from sift_dask.store.reading import finished_products, open_product, open_store, stale_products
 from sift_dask.store.writer import DATA_ROLE, Writer, check_destination, lock_store
+from sift_dask.workflows.dry_run import Estimate, describe_run
 from sift_dask.workflows.options import RunOptions
 from sift_dask.workflows.report import check_report_path, refresh_report
 
@@ -36,13 +39,16 @@ class Step:
     build: Callable[[Context], xr.Dataset]
     settings: dict[str, Any]
     inputs: Sequence[Input] = ()
-    after: Sequence[str] = field(default=())
+    after: Sequence[str] = ()
+    gpu: bool = False
+    """Whether it asks for the `--device`."""
 
 
 def run_workflow(
     store: str | os.PathLike[str],
     steps: Sequence[Step],
     options: RunOptions,
+    estimate: Estimate,
     optional: Sequence[str] = (),
 ) -> xr.DataTree:
     """Bring a store and its report up to date, and open it. After a dry run the tree is empty.
@@ -52,9 +58,14 @@ def run_workflow(
     root, reporting = _store_path(store), getattr(options, "report", False)
     if reporting:
         check_report_path(root, overwrite=options.overwrite)
-    _run_steps(root, steps, options, optional)
     if options.dry_run:
+        check_destination(root)
+        writer = Writer(root)
+        _check_owner(writer, steps, options)
+        found = {name: writer.find(name, recipe) for name, recipe in _recipes(steps).items()}
+        print("\n".join(describe_run(root, found, estimate, options)))
         return xr.DataTree()
+    _run_steps(root, steps, options, optional)
     run = open_store(root, warn=False)
     if reporting:
         refresh_report(
@@ -64,14 +75,6 @@ def run_workflow(
             quiet=options.quiet,
         )
     return run
-
-
-def check_device(device: str, options: RunOptions) -> None:
-    """Refuse `cuda` at once, where it is this machine that would have to have it."""
-    if device == "cuda" and options.scheduler in (None, "threads", "local"):
-        from sift_dask.models.training import choose_device
-
-        choose_device(device, worthwhile=True)
 
 
 def _store_path(store: str | os.PathLike[str]) -> Path:
@@ -84,21 +87,18 @@ def _store_path(store: str | os.PathLike[str]) -> Path:
 def _run_steps(
     root: Path, steps: Sequence[Step], options: RunOptions, optional: Sequence[str]
 ) -> None:
-    """Bring the store up to date or, in a dry run, say what that would take."""
     reporter, recipes = Reporter(quiet=options.quiet), _recipes(steps)
-    if options.dry_run:
-        check_destination(root)
-        writer = Writer(root)
-        _check_owner(writer, steps, options)
-        for step in steps:
-            print(f"{step.name}: {writer.find(step.name, recipes[step.name])[1]}")
-        return
-    with lock_store(root) as writer, start_engine(options.scheduler, reporter) as engine:
+    with (
+        lock_store(root) as writer,
+        start_engine(options.scheduler, reporter, root / QUEUE) as engine,
+    ):
         replacing = _check_owner(writer, steps, options)
+        found = {name: writer.find(name, recipe) for name, recipe in recipes.items()}
+        if any(step.gpu and found[step.name][0] is None for step in steps):
+            engine.expect_gpu(getattr(options, "device", "cpu"))
         folders: dict[str, Path] = {}
         for step in steps:
-            recipe = recipes[step.name]
-            folder, state = writer.find(step.name, recipe)
+            recipe, (folder, state) = recipes[step.name], found[step.name]
             reporter.say(f"{step.name}: {state}")
             if folder is None:
                 products = {name: open_product(str(folders[name])) for name in step.after}

@@ -15,10 +15,20 @@ from sift_dask.spectra.bands import choose_bands, sum_bands
 from sift_dask.spectra.settings import BandSettings, CubeSettings
 from sift_dask.store.provenance import Input
 from sift_dask.store.reading import open_product, product_input
-from sift_dask.workflows.cube import Inputs, as_sources, build_cube, cube_step, identify, name_of
+from sift_dask.workflows.cube import (
+    Inputs,
+    as_sources,
+    build_cube,
+    cube_size,
+    cube_step,
+    identify,
+    name_of,
+)
+from sift_dask.workflows.dry_run import Cost
+from sift_dask.workflows.estimates import cube_cost, segment_costs
 from sift_dask.workflows.fitting import OPTIONAL, Extraction
 from sift_dask.workflows.options import SegmentOptions
-from sift_dask.workflows.run import Context, Step, check_device, run_workflow
+from sift_dask.workflows.run import Context, Step, run_workflow
 
 
 def segment(inputs: Inputs, store: str | os.PathLike[str], **options: Any) -> xr.DataTree:
@@ -28,12 +38,17 @@ def segment(inputs: Inputs, store: str | os.PathLike[str], **options: Any) -> xr
     of `sift segment`. Returns the store as a lazy tree, which is empty after a dry run.
     """
     settings, sources = SegmentOptions.parse(options), as_sources(inputs)
-    check_device(settings.device, settings)
     stages = _Stages(settings, str(name_of(sources[0])))
+
+    def estimate(scratch: Path) -> dict[str, Cost]:
+        shape, events = cube_size(sources, settings.part(CubeSettings), scratch)
+        return {"cube": cube_cost(shape, events), **segment_costs(shape, settings)}
+
     return run_workflow(
         store,
         [cube_step(sources, settings.part(CubeSettings), settings.train), *stages.steps()],
         settings,
+        estimate,
         optional=OPTIONAL,
     )
 
@@ -60,13 +75,13 @@ class _Stages:
             bands = Step("bands", self._bands, self._values(BandSettings) | rule, after=["cube"])
             maps = [Input.of("train exposure", path) for path in options.train_exposure]
             settings = self._values(VaeSettings) | self._values(CategorySettings)
-            del settings["device"]
             model = Step(
                 "model",
                 self._learn,
                 settings,
                 [*identify("train", options.train), *maps],
                 ["cube", "bands"],
+                gpu=options.device == "cuda" or options.method == "paper",
             )
         applied = {"seed": options.seed, "neighbours": options.neighbours}
         return [

@@ -1,10 +1,8 @@
 """A segmentation model: the VAE joined to its categories, learned, stored and applied."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -18,16 +16,26 @@ from sift_dask.clustering.likelihood import Spectra
 from sift_dask.clustering.mixture import Mixture
 from sift_dask.clustering.seeds import sample_pixels
 from sift_dask.clustering.tiles import Assign, assign_tiles
+from sift_dask.compute.progress import Update
 from sift_dask.core.arrays import Array
 from sift_dask.core.errors import InputError
 from sift_dask.core.products import SpectralAxis, values_of
 from sift_dask.models.settings import VaeSettings
+from sift_dask.models.training import Watch
 from sift_dask.models.vae import Trained, Vae, train_vae
 from sift_dask.store.checkpoint import CheckpointFile
 from sift_dask.workflows.options import SegmentOptions
 from sift_dask.workflows.run import Context
 
 MIN_PIXELS = 16
+
+
+class _Sweep(NamedTuple):
+    vae: Vae
+    """The one with the least validation loss."""
+    losses: dict[int, Array]
+    """By latent size."""
+    backend: dict[str, str]
 
 
 def learn_model(
@@ -74,7 +82,7 @@ def learn_model(
         latent=trained.vae.latent,
         neighbours=spatial,
         chosen=options.categories is None,
-        backend={"device": trained.device},
+        backend=trained.backend,
     )
 
 
@@ -144,7 +152,7 @@ def check_applies(learned: dict[str, Any], bands: xr.Dataset, method: str, name:
 
 def _learn_default(
     field: Field, target: xr.Dataset, options: SegmentOptions, context: Context
-) -> tuple[Trained, xr.Dataset, dict[int, float]]:
+) -> tuple[_Sweep, xr.Dataset, dict[int, float]]:
     counts = "counts" in target
     level = Level.of(field, counts=counts)
     likelihood = level.likelihood(field)
@@ -176,7 +184,7 @@ def _learn_default(
 
 def _learn_paper(
     field: Field, target: xr.Dataset, options: SegmentOptions, context: Context
-) -> tuple[Trained, xr.Dataset, dict[int, float]]:
+) -> tuple[_Sweep, xr.Dataset, dict[int, float]]:
     trained = _train(paper.non_empty_flux(field), "paper", options, context)
     # As in the paper, the mixture is fitted to the observation that is analysed.
     field = sample_field([target], spatial=False, seed=options.seed) if options.train else field
@@ -194,14 +202,30 @@ def _learn_paper(
     return trained, xr.Dataset(variables, attrs={"blank": blank}), scores
 
 
-def _train(spectra: Array, view: str, options: SegmentOptions, context: Context) -> Trained:
-    checkpoint: Callable[[int], CheckpointFile] = partial(_checkpoint, context.scratch)
-    task = partial(train_vae, spectra, view, options.part(VaeSettings), checkpoint)
-    return context.engine.call(task, "training the VAE")
+def _train(spectra: Array, view: str, options: SegmentOptions, context: Context) -> _Sweep:
+    """The default network is too small for a GPU to pay."""
+    place = context.engine.place(options.device, worthwhile=view == "paper")
+    sample = CheckpointFile(context.scratch / "sample.npz")
+    sample.save({"spectra": spectra})
+    jobs = [
+        partial(_train_one, sample, view, options.part(VaeSettings), size, place.device(i))
+        for i, size in enumerate(options.latent_sizes())
+    ]
+    trained = place.engine.call_each(jobs, "training the VAE")
+    best = min(trained, key=lambda each: each.losses[1, -1])
+    return _Sweep(best.vae, {each.vae.latent: each.losses for each in trained}, place.backend)
 
 
-def _checkpoint(scratch: Path, latent: int) -> CheckpointFile:
-    return CheckpointFile(scratch / f"vae-{latent}.npz")
+def _train_one(
+    sample: CheckpointFile,
+    view: str,
+    settings: VaeSettings,
+    latent: int,
+    device: str,
+    progress: Update,
+) -> Trained:
+    watch = Watch(CheckpointFile(sample.path.with_name(f"vae-{latent}.npz")), progress)
+    return train_vae(sample.read()["spectra"], view, settings, latent, device, watch)
 
 
 @dataclass(frozen=True)

@@ -13,13 +13,14 @@ import xarray as xr
 
 from sift_dask.core.beam import Beam
 from sift_dask.core.errors import InputError
+from sift_dask.core.grid import Grid
 from sift_dask.core.products import find_column, user_columns
 from sift_dask.core.sky import Frame, Projection, named_frame
 from sift_dask.formats.fitsfile import FitsFile
 from sift_dask.formats.maps import read_grid
 from sift_dask.imaging.beams import target_beam
 from sift_dask.imaging.index import bands_of, index_tiles, mask_band, unpack
-from sift_dask.imaging.mosaic import fit_grid, make_mosaic, tiles_on_grid
+from sift_dask.imaging.mosaic import fit_grid, make_mosaic, mosaic_shape, tiles_on_grid
 from sift_dask.imaging.settings import (
     CutoutSettings,
     MosaicSettings,
@@ -29,6 +30,8 @@ from sift_dask.imaging.settings import (
 from sift_dask.imaging.tile import Band
 from sift_dask.store.provenance import Input, digest
 from sift_dask.store.writer import DATA_ROLE
+from sift_dask.workflows.dry_run import Cost
+from sift_dask.workflows.estimates import cutouts_cost, mosaic_cost, tiles_cost
 from sift_dask.workflows.options import CutoutOptions, MosaicOptions
 from sift_dask.workflows.run import Context, Step, run_workflow
 
@@ -45,7 +48,8 @@ def cutouts(
     `band` maps names to globs or lists of files. The keywords are those of `sift cutouts`.
     """
     settings = CutoutOptions.parse(options)
-    return run_workflow(store, cutout_steps(Path(catalog).expanduser(), settings), settings)
+    steps, sources = cutout_steps(Path(catalog).expanduser(), settings)
+    return run_workflow(store, steps, settings, lambda scratch: cutout_costs(sources, settings))
 
 
 def mosaic(store: str | os.PathLike[str], **options: Any) -> xr.DataTree:
@@ -63,15 +67,35 @@ def mosaic(store: str | os.PathLike[str], **options: Any) -> xr.DataTree:
         like,
         ["tiles"],
     )
+
+    def estimate(scratch: Path) -> dict[str, Cost]:
+        files, unmatched = _expand("band", settings.band), {"match_backgrounds": False}
+        tiles = index_tiles(
+            files, settings.part(TileSettings).model_copy(update=unmatched), scratch=scratch
+        )
+        grid = _mosaic_grid(bands_of(tiles), own, scratch)
+        return {
+            "tiles": tiles_cost(tiles.sizes["tile"]),
+            "mosaic": mosaic_cost(*mosaic_shape(tiles.attrs["bands"], grid)),
+        }
+
     return run_workflow(
-        store, [_tiles_step(settings.part(TileSettings), paper=False), step], settings
+        store, [_tiles_step(settings.part(TileSettings), paper=False), step], settings, estimate
     )
+
+
+def cutout_costs(sources: int, options: CutoutOptions) -> dict[str, Cost]:
+    files = sum(map(len, _expand("band", options.band).values()))
+    return {
+        "tiles": tiles_cost(files),
+        "cutouts": cutouts_cost(sources, len(options.band), options.size),
+    }
 
 
 def cutout_steps(
     catalog: Path, options: CutoutOptions, *, paper: bool = False, column: str | None = None
-) -> list[Step]:
-    """The steps up to `cutouts`. The catalogue, and that it has `column`, is checked first."""
+) -> tuple[list[Step], int]:
+    """The steps up to `cutouts`, and the number of sources. The catalogue must have `column`."""
     from sift_dask.formats.catalogues import read_catalogue
     from sift_dask.imaging.cutouts import check_catalogue
 
@@ -87,7 +111,7 @@ def cutout_steps(
     step = Step(
         "cutouts", partial(_build_cutouts, catalogue, masks, settings), values, inputs, ["tiles"]
     )
-    return [_tiles_step(options.part(TileSettings), paper=paper), step]
+    return [_tiles_step(options.part(TileSettings), paper=paper), step], len(catalogue.names)
 
 
 def _tiles_step(settings: TileSettings, *, paper: bool) -> Step:
@@ -112,14 +136,18 @@ def _tiles_step(settings: TileSettings, *, paper: bool) -> Step:
     )
 
 
-def _build_mosaic(settings: MosaicSettings, context: Context) -> xr.Dataset:
-    tiles = context.products["tiles"]
-    bands = bands_of(tiles)
-    grid = (
-        read_grid(FitsFile.prepare(settings.like, context.scratch))
+def _mosaic_grid(bands: list[Band], settings: MosaicSettings, scratch: Path) -> Grid:
+    return (
+        read_grid(FitsFile.prepare(settings.like, scratch))
         if settings.like
         else fit_grid(bands, settings)
     )
+
+
+def _build_mosaic(settings: MosaicSettings, context: Context) -> xr.Dataset:
+    tiles = context.products["tiles"]
+    bands = bands_of(tiles)
+    grid = _mosaic_grid(bands, settings, context.scratch)
     used = tiles_on_grid(bands, grid, str(settings.like)) if settings.like else bands
     bands, target = _readable(bands, used, settings, Projection(grid.wcs()).frame, context)
     return make_mosaic(bands, tiles.attrs["bands"], grid, target)

@@ -1,0 +1,91 @@
+"""As many jobs as the waiting work needs.
+
+dask-jobqueue's own scaling only logs a refusal, and never notices a job that dies before its
+workers join.
+"""
+
+import math
+import time
+import uuid
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from sift_dask.compute.jobs import Job, Kind
+from sift_dask.core.errors import ComputeError
+
+IDLE_SECONDS = 60
+"""How long a job that is not needed stays, in case the next stage wants it."""
+SILENT_SECONDS = 20
+"""After this long without any of its workers, a job that left no mark counts as killed."""
+_FALSE_STARTS = 3
+
+
+@dataclass
+class _Member:
+    job: Job
+    busy: float
+    """When it was submitted, or last had work."""
+    seen: float | None = None
+
+
+class Pool:
+    def __init__(
+        self,
+        kind: Kind,
+        scheduler: str,
+        retire: Callable[[list[str]], object],
+        say: Callable[[str], None],
+    ) -> None:
+        """`retire` moves the results off the workers with these names."""
+        self._kind, self._scheduler, self._retire, self._say = kind, scheduler, retire, say
+        self._members: list[_Member] = []
+        self._false_starts = _FALSE_STARTS - 1  # the very first job gets no second chance
+
+    def tend(self, tasks: int, workers: Mapping[str, int]) -> None:
+        """`tasks` are unfinished; `workers` gives the number that each worker holds, by name."""
+        jobs, now = self._kind.jobs, time.monotonic()
+        wanted = min(
+            jobs.max_jobs, math.ceil(tasks / jobs.cores) if self._kind.name == "cpu" else tasks
+        )
+        for member in list(self._members):
+            own = [name for name in workers if name.startswith(member.job.name)]
+            if own:
+                member.seen, self._false_starts = now, 0
+            if any(workers[name] for name in own):
+                member.busy = now
+            if member.job.ended or (member.seen and now - member.seen > SILENT_SECONDS):
+                self._drop(member)
+                self._check_start(member)
+            elif len(self._members) > wanted and now - member.busy > IDLE_SECONDS:
+                self._retire(own)
+                self._drop(member)
+        if numbers := [self._add().number for _ in range(wanted - len(self._members))]:
+            self._say(f"  submitted {self._kind.name} job {', '.join(numbers)}")
+
+    def try_out(self) -> None:
+        """Submit a job and take it back, so that a refusal comes before hours of other work."""
+        self._add()
+        self.close()
+
+    def close(self) -> None:
+        while self._members:
+            self._drop(self._members[-1])
+
+    def _add(self) -> Job:
+        job = Job(self._kind, f"{self._kind.name}-{uuid.uuid4().hex[:8]}", self._scheduler)
+        job.submit()
+        self._members.append(_Member(job, time.monotonic()))
+        return job
+
+    def _drop(self, member: _Member) -> None:
+        member.job.cancel()
+        self._members.remove(member)
+
+    def _check_start(self, member: _Member) -> None:
+        if member.seen is None and (words := member.job.failure()):
+            self._false_starts += 1
+            if self._false_starts >= _FALSE_STARTS:
+                raise ComputeError(
+                    f"{self._kind.profile.path}: job {member.job.number} ended before a worker "
+                    f"joined:\n{words}\nCheck the profile's python, setup and interface"
+                )
