@@ -248,7 +248,8 @@ class _Remote:
         if done == total or time.monotonic() - self._sent > _REPORT_SECONDS:
             worker, self._sent = get_worker(), time.monotonic()
             # Dask cannot stop a running task, which would go on writing into the store.
-            if worker.state.tasks[worker.get_current_task()].state == "cancelled":
+            state = worker.state.tasks[worker.get_current_task()].state
+            if state == "cancelled" or worker.status.name == "closed":
                 raise ComputeError("the run was stopped")
             worker.log_event(self._topic, (self._index, done, total))
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import dask
 from dask.system import CPU_COUNT
+from threadpoolctl import threadpool_limits
 
 from sift_dask.compute.engine import Engine, Threads
 from sift_dask.compute.profiles import FOLDER, Profile, find_profile, read_profile
@@ -27,6 +28,8 @@ def start_engine(scheduler: str | None, reporter: Reporter, folder: Path) -> Ite
     with ExitStack() as stack:
         engine = _start(scheduler, reporter, folder, stack)
         stack.enter_context(dask.config.set(scheduler=engine.get))
+        # Tasks already fill the cores, and sums then come in one order on every scheduler.
+        stack.enter_context(threadpool_limits(1, "blas"))
         yield engine
 
 

@@ -23,6 +23,8 @@ from sift_dask.formats.missions import find_mission
 
 CUBE_CHUNKS = (256, 64, 64)
 """4 MB of counts: a pixel's spectrum and a channel's image both read little of a large cube."""
+_READ_CHUNKS = (256, 64, 448)
+"""A row of those. One alone would take a few bytes from every page of the file."""
 _KEPT_CARDS = ("BMAJ", "BMIN", "BPA", "RESTFRQ", "SPECSYS")
 
 
@@ -58,7 +60,7 @@ def describe_fits_cube(file: FitsFile, hdus: fits.HDUList, index: int) -> Cube:
     return _rising(
         Cube(
             name=file.name,
-            data=from_windows(planes.read, planes.shape, CUBE_CHUNKS, planes.exact_type),
+            data=from_windows(planes.read, planes.shape, _READ_CHUNKS, planes.exact_type),
             units=str(header.get("BUNIT", "")).strip(),
             axis=axis,
             grid=grid,
@@ -131,7 +133,7 @@ def _rising(cube: Cube) -> Cube:
     axis = axis._replace(low=np.minimum(axis.low, axis.high), high=np.maximum(axis.low, axis.high))
     if axis.low[0] > axis.low[-1]:
         axis = axis._replace(low=axis.low[::-1], high=axis.high[::-1])
-        cube = replace(cube, data=cube.data[::-1].rechunk(CUBE_CHUNKS))
+        cube = replace(cube, data=cube.data[::-1].rechunk(cube.data.chunksize))
     if not np.all(np.diff(axis.centre) > 0):
         raise InputError(f"{cube.name}: its channels are not in order. Sort the spectral axis")
     return replace(cube, axis=axis)

@@ -140,6 +140,8 @@ class Planes:
     @property
     def exact_type(self) -> type:
         """Wide enough to hold every stored integer exactly."""
+        if self.pixels.scaling == Scaling():
+            return np.dtype(self.pixels.dtype).type
         return np.float32 if self.pixels.dtype in ("u1", ">i2", ">f4") else np.float64
 
     def read(self, window: Window, dtype: Any = None) -> Array:

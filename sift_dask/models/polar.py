@@ -178,12 +178,11 @@ def to_polar(images: Tensor) -> Tensor:
 
 def fourier_features(images: Array) -> Array:
     """The untrained baseline: at each radius, the strengths of the first few angular harmonics."""
-    harmonics = torch.fft.rfft(to_polar(torch.from_numpy(images)), norm="forward")[..., :5]
-    return (
-        torch.cat([harmonics[..., :1].real, 2**0.5 * harmonics[..., 1:].abs()], dim=3)
-        .flatten(1)
-        .numpy()
+    harmonics = np.fft.rfft(to_polar(torch.from_numpy(images)).numpy(), norm="forward")[..., :5]
+    strengths = np.concatenate(
+        [harmonics[..., :1].real, 2**0.5 * np.abs(harmonics[..., 1:])], axis=3
     )
+    return strengths.reshape(len(images), -1)
 
 
 def _lattice(device: torch.device) -> Tensor:

@@ -12,7 +12,7 @@ from sift_dask.core.sky import sky_wcs
 from sift_dask.simulate.observations import CENTRE
 from sift_dask.simulate.remnant import class_spectra, remnant
 
-CHANNELS, FIRST_KEV, CHANNEL_KEV = 19_600, 0.24, 0.0006
+FIRST_KEV, SPAN_KEV = 0.24, 11.76
 _PIXEL_DEGREES = 5.45 / 3600
 _SHARPNESS = 10
 _SLAB = 100
@@ -27,37 +27,46 @@ class Truth(NamedTuple):
     """The counts in each pixel."""
 
 
-def athena_cube(path: str | Path, *, size: int = 448, counts: float = 300, seed: int = 0) -> Truth:
+def athena_cube(
+    path: str | Path, *, size: int = 448, channels: int = 19_600, counts: float = 300, seed: int = 0
+) -> Truth:
     """Write `remnant` with `counts` in a source pixel. At the default size the file is 7.9 GB."""
     scene, rng = remnant(counts, seed=seed, size=size), np.random.default_rng(seed)
-    spectra = class_spectra(FIRST_KEV + (np.arange(CHANNELS) + 0.5) * CHANNEL_KEV, _SHARPNESS)
+    spectra = class_spectra(
+        FIRST_KEV + (np.arange(channels) + 0.5) * SPAN_KEV / channels, _SHARPNESS
+    )
     brightness = scene.brightness.reshape(len(spectra), -1)
-    spectrum, image = np.zeros(CHANNELS, np.int64), np.zeros(size**2, np.int64)
+    spectrum, image = np.zeros(channels, np.int64), np.zeros(size**2, np.int64)
     with replacing(Path(path)) as partial, partial.open("wb") as file:
-        file.write(_header(size).tostring().encode("ascii"))
-        for first in range(0, CHANNELS, _SLAB):
-            slab = np.zeros((_SLAB, size**2), np.int16)
+        file.write(_header(size, channels).tostring().encode("ascii"))
+        for first in range(0, channels, _SLAB):
+            slab = np.zeros((min(_SLAB, channels - first), size**2), np.int16)
             for shares, means in zip(spectra[:, first : first + _SLAB], brightness, strict=True):
                 if shares.any():
                     pixels = np.repeat(np.arange(size**2), rng.poisson(means * shares.sum()))
-                    channels = rng.choice(_SLAB, len(pixels), p=shares / shares.sum())
-                    np.add.at(slab.ravel(), channels * size**2 + pixels, np.int16(1))
-                    spectrum += np.bincount(first + channels, minlength=CHANNELS)
+                    planes = rng.choice(len(slab), len(pixels), p=shares / shares.sum())
+                    np.add.at(slab.ravel(), planes * size**2 + pixels, np.int16(1))
+                    spectrum += np.bincount(first + planes, minlength=channels)
                     image += np.bincount(pixels, minlength=size**2)
             file.write(slab.astype(">i2").data)
         file.write(bytes(-file.tell() % 2880))
     return Truth(scene.label, spectrum, image.reshape(size, size))
 
 
-def _header(size: int) -> fits.Header:
+def _header(size: int, channels: int) -> fits.Header:
     middle, scale = ((size + 1) / 2,) * 2, (-_PIXEL_DEGREES, _PIXEL_DEGREES)
     header = fits.PrimaryHDU(np.zeros((1, 1, 1), np.int16)).header
-    header.update(NAXIS1=size, NAXIS2=size, NAXIS3=CHANNELS)
+    header.update(NAXIS1=size, NAXIS2=size, NAXIS3=channels)
     header.update(
         sky_wcs(("RA---TAN", "DEC--TAN"), CENTRE, middle, scale, {"radesys": "ICRS"}).to_header()
     )
     header.update(
-        WCSAXES=3, CTYPE3="ENERGY", CUNIT3="keV", CRPIX3=0.5, CRVAL3=FIRST_KEV, CDELT3=CHANNEL_KEV
+        WCSAXES=3,
+        CTYPE3="ENERGY",
+        CUNIT3="keV",
+        CRPIX3=0.5,
+        CRVAL3=FIRST_KEV,
+        CDELT3=SPAN_KEV / channels,
     )
     header.update(
         TELESCOP="ATHENA",

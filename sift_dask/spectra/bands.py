@@ -145,5 +145,9 @@ def _sum_channels(data: da.Array, membership: Array, dtype: type) -> da.Array:
 def _sum_block(block: Array, membership: Array, dtype: type) -> Array:
     summed: Array = np.zeros((len(membership), *block.shape[1:]), dtype)
     for band in np.flatnonzero(membership.any(axis=1)):
-        block[membership[band]].sum(axis=0, dtype=dtype, out=summed[band])
+        channels = np.flatnonzero(membership[band])
+        run = block[channels[0] : channels[-1] + 1]
+        (run if len(run) == len(channels) else block[channels]).sum(
+            axis=0, dtype=dtype, out=summed[band]
+        )
     return summed

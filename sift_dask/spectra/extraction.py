@@ -218,10 +218,14 @@ def _sum_block(block: Array, members: Array) -> Array:
     sums = np.zeros((len(members), len(block), 1, 1))
     flat, masks = block.reshape(len(block), -1), members.reshape(len(members), -1)
     present = np.flatnonzero(masks.any(axis=1))
-    if len(present):
-        channels = np.flatnonzero(flat.any(axis=1))
-        values = flat[channels].astype(np.float64)
-        if block.dtype.kind == "f":
-            np.nan_to_num(values, copy=False, posinf=0, neginf=0)
-        sums[present[:, None], channels, 0, 0] = masks[present].astype(np.float64) @ values.T
+    if not len(present):
+        return sums
+    if block.dtype.kind == "f":
+        values = np.nan_to_num(flat.astype(np.float64), copy=False, posinf=0, neginf=0)
+    elif most := int(flat.max()):
+        # Single precision is exact for whole numbers up to 2^24.
+        values = flat.astype(np.float32 if most * flat.shape[1] < 2**24 else np.float64)
+    else:
+        return sums
+    sums[present, :, 0, 0] = masks[present].astype(values.dtype) @ values.T
     return sums

@@ -1,10 +1,9 @@
 """Cubes that are already binned, brought to the form of the `cube` product."""
 
+import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
+from functools import reduce
 
-import dask
-import dask.array as da
 import numpy as np
 import xarray as xr
 
@@ -13,26 +12,12 @@ from sift_dask.core.errors import InputError
 from sift_dask.core.grid import Grid
 from sift_dask.formats.cubes import CUBE_CHUNKS, Cube
 from sift_dask.formats.maps import ExposureMap
+from sift_dask.spectra.census import Census, take_census
 from sift_dask.spectra.exposure import Pointing, total_exposure
 from sift_dask.spectra.settings import CubeSettings
 
 _COUNT_UNITS = {"", "1", "count", "counts", "ct", "cts", "photon", "photons", "ph"}
-_USABLE_SHARE = 0.9
-"""Of the pixels, that a channel must have a value in."""
 _EVENT_SETTINGS = ("channel_width", "event_energy", "x_column", "energy_column", "gain")
-
-
-@dataclass(frozen=True)
-class _Survey:
-    """What one pass over a cube finds."""
-
-    whole_numbers: bool
-    spectrum: Array
-    occupied: Array
-    complete: Array
-    """Pixels with a value in every usable channel."""
-    usable: Array
-    remarks: list[str]
 
 
 def import_cubes(
@@ -46,12 +31,18 @@ def import_cubes(
     first = cubes[0]
     _check_alike(cubes, settings, like)
     factor = binning_factor(first, settings.pixel)
-    surveys = [_survey(cube) for cube in cubes]
+    censuses = [take_census(cube) for cube in cubes]
     dims = (first.axis.name, "y", "x")
-    if all(_holds_counts(c, s, settings) for c, s in zip(cubes, surveys, strict=True)):
+    if all(_holds_counts(c, s, settings) for c, s in zip(cubes, censuses, strict=True)):
         name, units = "counts", "count"
-        data = sum(cube.data.map_blocks(_as_counts, dtype=np.int32) for cube in cubes)
-        exposure = _counts_exposure(cubes, surveys, maps)
+        data = reduce(
+            operator.add,
+            (
+                each.data.rechunk(CUBE_CHUNKS).map_blocks(_as_counts, dtype=np.int32)
+                for each in cubes
+            ),
+        )
+        exposure = _counts_exposure(cubes, censuses, maps)
     elif len(cubes) > 1 or maps:
         raise InputError(
             f"{first.name} does not hold counts, so it takes neither other inputs nor --exposure. "
@@ -59,10 +50,10 @@ def import_cubes(
         )
     else:
         name, units = "intensity", first.units or "1"
-        data = first.data.astype(np.float32)
+        data = first.data.rechunk(CUBE_CHUNKS).astype(np.float32)
         flat = (
             ("y", "x"),
-            (surveys[0].occupied & surveys[0].complete).astype(np.float32),
+            (censuses[0].occupied & censuses[0].complete).astype(np.float32),
             {"units": "1"},
         )
         exposure = xr.Dataset({"exposure": flat, "live_time": flat})
@@ -70,19 +61,19 @@ def import_cubes(
 
     cube = xr.Dataset({name: (dims, data, {"units": units}), **exposure}, first.axis.coords())
     grid = first.grid
-    spectrum = sum(each.spectrum for each in surveys)
+    spectrum = sum(each.spectrum for each in censuses)
     if factor > 1:
         cube, grid = (
             _binned(cube, factor, added=name == "counts" or "/pix" in units.lower()),
             grid.binned(factor),
         )
         spectrum = spectrum if name == "counts" else cube[name].sum(["y", "x"]).data
-    cube["usable"] = (dims[0], np.all([each.usable for each in surveys], axis=0))
+    cube["usable"] = (dims[0], np.all([each.usable for each in censuses], axis=0))
     return cube.assign(spectrum=(dims[0], spectrum, {"units": units})).assign_attrs(
         {"object": "", "instrument": "", **first.attrs},
         wcs=grid.header,
         observations=[{"file": each.name.name, "live_time": each.live_time} for each in cubes],
-        remarks=[remark for each in surveys for remark in each.remarks]
+        remarks=[remark for each in censuses for remark in each.remarks]
         + [f"{first.name.name} has no sky coordinates"] * (not grid.header),
     )
 
@@ -117,46 +108,14 @@ def binning_factor(cube: Cube, pixel: float | None) -> int:
     return round(ratio)
 
 
-def _survey(cube: Cube) -> _Survey:
-    finite = da.isfinite(cube.data)
-    values = da.where(finite, cube.data, 0)
-    whole, spectrum, occupied, seen, per_channel = dask.compute(
-        values.map_blocks(_all_counts, chunks=(1, 1, 1), dtype=bool).all(),
-        values.sum(axis=(1, 2), dtype=np.float64),
-        values.any(axis=0),
-        finite.any(axis=0),
-        finite.sum(axis=(1, 2)),
-    )
-    if not occupied.any():
-        raise InputError(f"{cube.name} holds only zeros and blanks. Check the file")
-    usable = per_channel >= _USABLE_SHARE * seen.sum()
-    ragged = np.flatnonzero(usable & (per_channel < seen.sum()))
-    complete = seen & finite[ragged].all(axis=0).compute() if len(ragged) else seen
-    remarks = [
-        f"{cube.name.name}: {number:,} {what}"
-        for number, what in (
-            (np.sum(~usable), "channels are widely blank, and stay out of the bands"),
-            (
-                np.sum(seen & ~complete),
-                "pixels have blanks in their spectra, and count as unobserved",
-            ),
-        )
-        if number
-    ]
-    return _Survey(bool(whole), spectrum, occupied, complete, usable, remarks)
-
-
-def _all_counts(block: Array) -> Array:
-    in_range = block.min() >= 0 and block.max() <= np.iinfo(np.int32).max
-    return np.full((1, 1, 1), in_range and np.array_equal(block, np.floor(block)))
-
-
 def _as_counts(block: Array) -> Array:
-    return np.where(np.isfinite(block), block, 0).astype(np.int32)
+    return (np.where(np.isfinite(block), block, 0) if block.dtype.kind == "f" else block).astype(
+        np.int32
+    )
 
 
-def _holds_counts(cube: Cube, survey: _Survey, settings: CubeSettings) -> bool:
-    if settings.values == "counts" and not survey.whole_numbers:
+def _holds_counts(cube: Cube, census: Census, settings: CubeSettings) -> bool:
+    if settings.values == "counts" and not census.whole_numbers:
         raise InputError(
             f"{cube.name} holds fractions or negative values, so they are not counts. "
             "Drop --values counts"
@@ -164,22 +123,22 @@ def _holds_counts(cube: Cube, survey: _Survey, settings: CubeSettings) -> bool:
     if settings.values != "auto":
         return settings.values == "counts"
     per_pixel = cube.units.lower().replace(" ", "").removesuffix("/pixel").removesuffix("/pix")
-    return survey.whole_numbers and per_pixel in _COUNT_UNITS
+    return census.whole_numbers and per_pixel in _COUNT_UNITS
 
 
 def _counts_exposure(
-    cubes: Sequence[Cube], surveys: Sequence[_Survey], maps: Sequence[ExposureMap]
+    cubes: Sequence[Cube], censuses: Sequence[Census], maps: Sequence[ExposureMap]
 ) -> xr.Dataset:
     own = [_own_exposure(cube.exposure) for cube in cubes if cube.exposure is not None]
     if len(own) == len(cubes) and not maps and len({each.exposure.units for each in own}) == 1:
         exposure = xr.concat(own, "input").sum("input", keep_attrs=True)
     else:
         pointings = [
-            Pointing(cube.name, np.packbits(survey.occupied), cube.live_time)
-            for cube, survey in zip(cubes, surveys, strict=True)
+            Pointing(cube.name, np.packbits(census.occupied), cube.live_time)
+            for cube, census in zip(cubes, censuses, strict=True)
         ]
         exposure = total_exposure(pointings, maps, cubes[0].grid)
-    complete = np.all([each.complete for each in surveys], axis=0)
+    complete = np.all([each.complete for each in censuses], axis=0)
     return exposure.where(xr.DataArray(complete, dims=("y", "x")), 0)
 
 

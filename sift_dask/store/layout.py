@@ -40,6 +40,10 @@ def is_store(location: str) -> bool:
     return version is not None
 
 
+def checksum(packed: bytes) -> bytes:
+    """The CRC-32C that a stored chunk ends with."""
+    return int(google_crc32c.value(packed)).to_bytes(4, "little")
+
+
 def checksum_holds(chunk: bytes) -> bool:
-    """Whether a stored chunk ends with the CRC-32C of the rest."""
-    return len(chunk) > 4 and google_crc32c.value(chunk[:-4]).to_bytes(4, "little") == chunk[-4:]
+    return len(chunk) > 4 and checksum(chunk[:-4]) == chunk[-4:]

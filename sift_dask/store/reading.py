@@ -19,7 +19,7 @@ from sift_dask.core.schema import PRODUCTS
 from sift_dask.store.layout import METADATA, checksum_holds, is_store, read_attributes
 from sift_dask.store.provenance import Input
 
-_REPAIR = "Run the command that made the store again, to repair it"
+_REPAIR = "the command that made the store again, to repair it"
 
 
 def open_store(store: str | os.PathLike[str], *, warn: bool = True) -> xr.DataTree:
@@ -48,7 +48,7 @@ def open_product(location: str) -> xr.Dataset:
     filesystem, path = fsspec.url_to_fs(location)
     variables = (read_attributes(location) or {}).get("variables", [METADATA])
     if lost := [name for name in variables if not filesystem.exists(f"{path}/{name}/{METADATA}")]:
-        raise StoreError(f"{location} has lost {', '.join(lost)}. {_REPAIR}")
+        raise StoreError(f"{location} has lost {', '.join(lost)}. Run {_REPAIR}")
     product = xr.open_zarr(
         _guarded(location), consolidated=False, zarr_format=3, decode_timedelta=False
     )
@@ -124,6 +124,6 @@ class _Guarded(WrapperStore[Store]):
         if self._written() != self._opened:
             raise StoreError(f"{self._location} was replaced after it was opened. Open it again")
         if value is None or not checksum_holds(value.to_bytes()):
-            fault = "missing" if value is None else "damaged"
-            raise StoreError(f"{self._location}/{key} is {fault}. {_REPAIR}")
+            fault = "missing. Run" if value is None else "damaged. Delete it, and run"
+            raise StoreError(f"{self._location}/{key} is {fault} {_REPAIR}")
         return value

@@ -35,7 +35,7 @@ class Writer:
         for folder in (self.root / name, self._work(name, recipe) / "product"):
             attrs = read_attributes(str(folder)) or {}
             same = attrs.get("provenance", {}).get("key") == recipe.key
-            if same and not any(chunks.faults(folder, attrs["variables"])):
+            if same and not any(chunks.faults(folder, attrs["variables"], thorough=False)):
                 return folder, "up to date"
         if self._work(name, recipe).exists():
             return None, "resuming"

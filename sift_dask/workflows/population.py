@@ -275,7 +275,7 @@ def _cluster_steps(
         find,
         settings.model_dump(include={"method", "seed", "sample"}, exclude_none=True),
         after=["embedding"],
-        gpu=settings.device == "cuda",
+        gpu=True,
     )
     if settings.model is not None:
         structure = _copied(str(settings.model), "structure")

@@ -74,7 +74,7 @@ def _write(store: str | os.PathLike[str], run: xr.DataTree, product: str | None)
 
 
 def _stamp(run: xr.DataTree, product: str) -> str:
-    keys = [each.attrs["provenance"]["key"] for each in run.children.values()]
+    keys = [each.provenance[name] for each in run.children.values() for name in ("key", "created")]
     return f"sift_dask {digest([product, keys])}"
 
 

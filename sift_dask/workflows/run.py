@@ -62,7 +62,7 @@ def run_workflow(
         check_destination(root)
         writer = Writer(root)
         _check_owner(writer, steps, options)
-        found = {name: writer.find(name, recipe) for name, recipe in _recipes(steps).items()}
+        found = _find(writer, steps)
         print("\n".join(describe_run(root, found, estimate, options)))
         return xr.DataTree()
     _run_steps(root, steps, options, optional)
@@ -93,7 +93,7 @@ def _run_steps(
         start_engine(options.scheduler, reporter, root / QUEUE) as engine,
     ):
         replacing = _check_owner(writer, steps, options)
-        found = {name: writer.find(name, recipe) for name, recipe in recipes.items()}
+        found = _find(writer, steps)
         if any(step.gpu and found[step.name][0] is None for step in steps):
             engine.expect_gpu(getattr(options, "device", "cpu"))
         folders: dict[str, Path] = {}
@@ -115,6 +115,21 @@ def _run_steps(
             reporter.say(f"Removed, as no part of this run: {', '.join(unwanted)}")
         if stale := stale_products(finished_products(str(root))):
             reporter.say(f"Now out of date, until their command runs again: {', '.join(stale)}")
+
+
+def _find(writer: Writer, steps: Sequence[Step]) -> dict[str, tuple[Path | None, str]]:
+    """Each product's folder, if it can be kept, and its state in words."""
+    recipes, found, changing = _recipes(steps), {}, set()
+    for step in steps:
+        folder, state = writer.find(step.name, recipes[step.name])
+        # A product that is lost may come back with other values, from another device.
+        causes = [name for name in step.after if name in changing]
+        if folder is not None and causes:
+            folder, state = None, f"recomputing, because {causes[0]} is"
+        if folder is None and (step.gpu or causes):
+            changing.add(step.name)
+        found[step.name] = folder, state
+    return found
 
 
 def _recipes(steps: Sequence[Step]) -> dict[str, Recipe]:

@@ -81,7 +81,7 @@ class _Stages:
                 settings,
                 [*identify("train", options.train), *maps],
                 ["cube", "bands"],
-                gpu=options.device == "cuda" or options.method == "paper",
+                gpu=True,
             )
         applied = {"seed": options.seed, "neighbours": options.neighbours}
         return [

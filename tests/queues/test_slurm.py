@@ -125,10 +125,12 @@ def test_short_lived_workers_and_a_restart_redo_no_batch(tmp_path, store, profil
     header, *rows = sky.catalogue.read_text().splitlines()
     sky.catalogue.write_text("\n".join([header, *rows * 40]))
     (tmp_path / "slow.py").write_text(
-        "import time\nfrom sift_dask.imaging.cutouts import _Cutter\ncut = _Cutter.__call__\n"
-        "def slowly(self, window):\n    time.sleep(1 / 3)\n"
+        "import time\nfrom sift_dask.imaging.cutouts import _Cutter\n"
+        "def slowly(self, window, cut=getattr(_Cutter, 'cut', _Cutter.__call__)):\n    "
+        "time.sleep(1 / 3)\n"
         f"    with open({str(notes)!r}, 'a') as notes: print(window[0].start // 4, file=notes)\n"
-        "    return cut(self, window)\n_Cutter.__call__ = slowly\n"
+        "    return cut(self, window)\n_Cutter.cut = slowly.__defaults__[0]\n"
+        "_Cutter.__call__ = slowly\n"
     )
     setup = json.dumps(f"export DASK_DISTRIBUTED__WORKER__PRELOAD=\"['{tmp_path}/slow.py']\"")
     site = profile(rest=f'lifetime = "10s"\nmax_jobs = 2\nsetup = [{setup}]')
