@@ -26,8 +26,4 @@ lint: install
 	$(BIN)/lint-imports
 
 benchmarks: install
-	$(BIN)/python -m benchmarks.binning
-	$(BIN)/python -m benchmarks.segmentation
-	$(BIN)/python -m benchmarks.imaging
-	$(BIN)/python -m benchmarks.population
-	$(BIN)/python -m benchmarks.fitting
+	$(BIN)/python -m benchmarks

@@ -1,5 +1,6 @@
 """Time whole processes, and print results beside their targets."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -18,6 +19,10 @@ _PEAK = (
     "status = subprocess.call(sys.argv[1:], stdout=subprocess.DEVNULL);"
     "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss); sys.exit(status)"
 )
+
+
+class Unavailable(Exception):
+    """A part needs something that this machine lacks."""
 
 
 class Cost(NamedTuple):
@@ -66,4 +71,13 @@ def run_parts(*parts: Callable[[Path], None]) -> None:
     by_name = {each.__name__: each for each in parts}
     for name in sys.argv[1:] or by_name:
         with tempfile.TemporaryDirectory() as scratch:
-            by_name[name](Path(scratch))
+            try:
+                by_name[name](Path(scratch))
+            except Unavailable as lack:
+                print(f"{name} (NOT RUN: {lack})", flush=True)
+
+
+def data_folder() -> Path:
+    if DATA_VARIABLE not in os.environ:
+        raise Unavailable(f"{DATA_VARIABLE} does not name the folder of real observations")
+    return Path(os.environ[DATA_VARIABLE]).resolve()

@@ -147,8 +147,8 @@ def test_a_model_refuses_another_instrument(segmented, counts, tmp_path, store):
 
 def test_tiles_and_a_sample_leave_no_seams(store, monkeypatch):
     monkeypatch.setattr("sift_dask.clustering.tiles.TILE", 50)
-    monkeypatch.setattr("sift_dask.clustering.field.SAMPLE_PIXELS", 18_000)
-    monkeypatch.setattr("sift_dask.clustering.field._SAMPLE_TILE", 32)
+    monkeypatch.setattr("sift_dask.clustering.sampling.SAMPLE_PIXELS", 18_000)
+    monkeypatch.setattr("sift_dask.clustering.sampling._TILE", 32)
     scene = remnant(1500, seed=201)
     assert agreement(scene, segment(scene, store)) > 0.97
 

@@ -1,24 +1,19 @@
 """A patch of sky in bands: the plain arrays that the segmentation works on."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property
 
 import numpy as np
 import xarray as xr
 
-from sift_dask.core.arrays import Array, Window, windows
+from sift_dask.core.arrays import Array
 from sift_dask.core.convolution import separable
 from sift_dask.core.products import grid_of, values_of
 
-SAMPLE_PIXELS = 200_000
-"""Models are fitted on no more observed pixels than this."""
 SCALES = (0.0, 0.6, 1.0, 2.0, 4.0, 8.0)
 """Sigmas, in pixels, of the smoothings tried in turn where a pixel alone says too little."""
 
-_SAMPLE_TILE = 64
-_GAP = 26
-"""Blank rows between patches that are laid side by side: more than any smoothing reaches."""
 _TRUNCATE = 3.0
 _STEPS = [(0, 1), (0, -1), (1, 0), (-1, 0), (1, 1), (-1, -1), (1, -1), (-1, 1)]
 
@@ -121,46 +116,3 @@ def _kernel(sigma: float) -> Array:
 def pooled_pixels(sigma: float) -> float:
     """The number of pixels whose plain mean is as precise as the smoothed value."""
     return float(np.sum(_kernel(sigma) ** 2) ** -2) if sigma else 1.0
-
-
-def sample_field(products: Sequence[xr.Dataset], *, spatial: bool, seed: int) -> Field:
-    """All of the `bands` products side by side or, past the cap, a seeded choice of their tiles."""
-    masks = [each.observed.values for each in products]
-    total = sum(int(mask.sum()) for mask in masks)
-    if total <= SAMPLE_PIXELS:
-        return _join([Field.of(each, spatial=spatial) for each in products])
-    rng = np.random.default_rng(seed)
-    return _join(
-        [
-            Field.of(each.isel(y=y, x=x), spatial=spatial)
-            for each, mask in zip(products, masks, strict=True)
-            for y, x in _chosen_tiles(each, mask, SAMPLE_PIXELS * mask.sum() / total, rng)
-        ]
-    )
-
-
-def _chosen_tiles(
-    bands: xr.Dataset, observed: Array, budget: float, rng: np.random.Generator
-) -> list[Window]:
-    """Half of the budget goes to the brightest tiles, which hold small knots; half to chance."""
-    image = values_of(bands).sum("band").values
-    tiles = [w for _, w in windows(observed.shape, (_SAMPLE_TILE,) * 2) if observed[w].any()]
-    sizes = np.array([observed[tile].sum() for tile in tiles])
-    by_peak = np.argsort([-image[tile][observed[tile]].sum() for tile in tiles], kind="stable")
-    bright = int(np.searchsorted(np.cumsum(sizes[by_peak]), budget / 2)) + 1
-    order = np.concatenate([by_peak[:bright], rng.permutation(by_peak[bright:])])
-    count = max(1, int(np.searchsorted(np.cumsum(sizes[order]), budget)))
-    return [tiles[i] for i in sorted(order[:count])]
-
-
-def _join(fields: Sequence[Field]) -> Field:
-    if len(fields) == 1:
-        return fields[0]
-    width = max(each.observed.shape[1] for each in fields)
-    masks = [np.pad(f.observed, [(0, _GAP), (0, width - f.observed.shape[1])]) for f in fields]
-    return Field(
-        np.concatenate(masks),
-        np.concatenate([each.values for each in fields]),
-        np.concatenate([each.exposure for each in fields]),
-        fields[0].spatial,
-    )

@@ -3,13 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import dask
 import dask.array as da
 import numpy as np
 import xarray as xr
 
 from sift_dask.clustering.field import Field
-from sift_dask.core.arrays import Array, Window, window_shape, windows
+from sift_dask.core.arrays import Array
 from sift_dask.core.products import grid_of, values_of
 
 TILE = 256
@@ -27,21 +26,22 @@ def assign_tiles(
     grid = grid_of(bands)
     across = [-(-size // TILE) for size in grid.shape]
     sides = [-(-size // count) for size, count in zip(grid.shape, across, strict=True)]
-    task = dask.delayed(_TileTask(assign, categories, latent, grid.pixel**2, spatial, seed))
+    task = _TileTask(
+        assign, categories, latent, grid.pixel**2, spatial, seed, tuple(sides), grid.shape
+    )
+    # The last tile is never narrower than the halo, as tiles share the field evenly.
+    depth = {axis: HALO * (count > 1) for axis, count in enumerate(across, 1)}
     arrays = [
-        each.chunk().data
+        da.overlap.overlap(
+            each.chunk().data.reshape(-1, *grid.shape).rechunk((-1, *sides)),
+            depth,
+            "none",
+            allow_rechunk=False,
+        )
         for each in (values_of(bands), bands.exposure, bands.live_time, bands.observed)
     ]
-    rows: list[list[da.Array]] = [[] for _ in range(across[0])]
-    for index, tile in windows(grid.shape, sides):
-        wide = tuple(slice(max(part.start - HALO, 0), part.stop + HALO) for part in tile)
-        inner = tuple(
-            slice(t.start - w.start, t.stop - w.start) for t, w in zip(tile, wide, strict=True)
-        )
-        planes = task(index, inner, *(each[..., *wide] for each in arrays))
-        shape = (2 + categories + latent, *window_shape(tile))
-        rows[index[0]].append(da.from_delayed(planes, shape, np.float32))
-    stacked = da.block(rows)
+    chunks = da.core.normalize_chunks((-1, *sides), (2 + categories + latent, *grid.shape))
+    stacked = da.map_blocks(task, *arrays, chunks=chunks, meta=np.empty((0, 0, 0), np.float32))
     variables = {
         "label": (("y", "x"), stacked[0].astype(np.int16)),
         "stability": (("y", "x"), stacked[1]),
@@ -59,22 +59,28 @@ class _TileTask:
     pixel_area: float
     spatial: bool
     seed: int
+    sides: tuple[int, ...]
+    shape: tuple[int, int]
 
     def __call__(
         self,
-        index: tuple[int, ...],
-        inner: Window,
         values: Array,
         exposure: Array,
         live: Array,
         observed: Array,
+        block_id: tuple[int, ...] = (),
     ) -> Array:
         """Label, stability, responsibilities and latents, as planes."""
+        index, observed = block_id[1:], observed[0]
+        inner = tuple(
+            slice(halo := HALO * (i > 0), halo + min(side, size - i * side))
+            for i, side, size in zip(index, self.sides, self.shape, strict=True)
+        )
         planes = np.full((2 + self.categories + self.latent, *observed.shape), np.nan, np.float32)
         planes[0] = -1
         if observed[inner].any():
             field = Field.of_images(
-                values, np.stack([exposure, live]) * self.pixel_area, observed, self.spatial
+                values, np.concatenate([exposure, live]) * self.pixel_area, observed, self.spatial
             )
             responsibility, stability, latents = self.assign(
                 field, np.random.default_rng([self.seed, *index])

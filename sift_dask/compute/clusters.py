@@ -22,6 +22,7 @@ from distributed import Client, KilledWorker, LocalCluster, as_completed, get_wo
 from sift_dask.compute.devices import gpu_count
 from sift_dask.compute.engine import Engine, Graph
 from sift_dask.compute.progress import Reporter, Shares, Update
+from sift_dask.compute.settings import ALLOCATOR
 from sift_dask.core.errors import ComputeError, InputError
 
 R = TypeVar("R")
@@ -159,7 +160,10 @@ class Cluster(Engine):
 
 class Local(Cluster):
     def _connect(self) -> Client:
-        cluster = self._stack.enter_context(quiet_cluster("127.0.0.1"))
+        # Other users of the machine can reach loopback too.
+        cluster = self._stack.enter_context(
+            quiet_cluster("127.0.0.1", security=True, protocol="tls://")
+        )
         return self._stack.enter_context(Client(cluster, set_as_default=False))
 
 
@@ -256,17 +260,18 @@ class _Remote:
 
 def quiet_cluster(host: str, *, dashboard: str | None = None, **options: Any) -> LocalCluster:
     """Without a dashboard a scheduler still serves HTTP, by default on every interface."""
-    return LocalCluster(
-        host=host,
-        dashboard_address=None,
-        scheduler_kwargs={
-            "dashboard": bool(dashboard),
-            "dashboard_address": dashboard or "127.0.0.1:0",
-        },
-        worker_dashboard_address="127.0.0.1:0",
-        silence_logs=50,
-        **options,
-    )
+    http = {"dashboard": bool(dashboard), "dashboard_address": dashboard or "127.0.0.1:0"}
+    allocator = {f"distributed.nanny.pre-spawn-environ.{k}": v for k, v in ALLOCATOR.items()}
+    # Workers inherit Dask's settings, in which the engine of this run has no place.
+    with dask.config.set({"scheduler": None, **allocator}):
+        return LocalCluster(
+            host=host,
+            dashboard_address=None,
+            scheduler_kwargs=http,
+            worker_dashboard_address="127.0.0.1:0",
+            silence_logs=50,
+            **options,
+        )
 
 
 def connect(address: str) -> Client:

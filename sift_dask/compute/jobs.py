@@ -10,6 +10,7 @@ from typing import Any
 from unittest import mock
 
 from sift_dask.compute.profiles import Jobs, Profile
+from sift_dask.compute.settings import ALLOCATOR
 from sift_dask.core.errors import ComputeError
 
 # On import it would make Ctrl-C end the whole process, with the status of a success.
@@ -141,6 +142,7 @@ class Job:
             """trap 'echo $? >"$mark"' EXIT""",
             f"trap 'exit {_STOPPED}' TERM",
             f"exec >{self._quoted(self._log)} 2>&1",
+            "export " + " ".join(f"{name}={value}" for name, value in ALLOCATOR.items()),
             *self._kind.jobs.setup,
         ]
 

@@ -7,6 +7,10 @@ from pydantic import BeforeValidator
 
 from sift_dask.core.settings import Settings
 
+ALLOCATOR = {"MALLOC_TRIM_THRESHOLD_": 2**27, "MALLOC_MMAP_THRESHOLD_": 2**25}
+"""For workers. Dask's default returns every array to the system, which then has to clear it
+anew."""
+
 
 def _as_text(value: Any) -> Any:
     return str(value) if isinstance(value, Path) else value

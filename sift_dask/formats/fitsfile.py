@@ -115,7 +115,7 @@ class Pixels:
         if self.offset is None:
             with fits.open(self.path, do_not_scale_image_data=True) as hdus:
                 return self.scaling.apply(hdus[self.hdu].section[window], dtype)
-        mapped = np.memmap(self.path, self.dtype, "r", self.offset, self.shape)
+        mapped = np.memmap(str(self.path), self.dtype, "r", self.offset, self.shape)
         return self.scaling.apply(np.asarray(mapped)[window], dtype)
 
 

@@ -66,10 +66,9 @@ def find_compact(image: Array, beam: float, radius: float) -> Array:
     found = steep & (height > DETECTION_SIGMAS * noise)
     found[found] = ~_of_the_target(values, peaks[found], height[found], noise, width, radius)
 
-    y, x = np.indices(image.shape)
-    for (row, column), peak in zip(peaks[found], height[found], strict=True):
+    for place, peak in zip(peaks[found], height[found], strict=True):
         reach = width / FWHM * np.sqrt(2 * np.log(peak / (GROWTH_SIGMAS * noise))) + 0.5
-        mask |= (y - row) ** 2 + (x - column) ** 2 <= reach**2
+        mask |= _within(image.shape, place, reach)
     return np.asarray(mask & valid)
 
 
@@ -81,7 +80,7 @@ def _noise(values: Array, raised: Array, valid: Array, width: float) -> float:
     # Noise that is as smooth as the beam passes those filters with gains of 1.1 and 4.
     filtered = raised / 1.1, curved[valid[lag:-lag, lag:-lag]] / 4
     sigma = (
-        min(np.quantile(np.abs(each), 0.25) for each in filtered if each.size) / _QUARTILE_SIGMAS
+        min(_quantiles(np.abs(each), 0.25)[0] for each in filtered if each.size) / _QUARTILE_SIGMAS
     )
     return float(max(sigma, 1e-6 * np.ptp(values)))
 
@@ -104,10 +103,10 @@ def _of_the_target(
     # Where sources as bright lie all round, those on the target are likely more of the same.
     crowded = np.sum(heights[~inside] > 0.1 * heights[inside].max(initial=0)) >= 2
     core = distance <= width
-    disc = np.hypot(*(np.indices(values.shape) - middle[:, None, None])) <= radius
+    disc = _within(values.shape, middle, radius)
     # Lobes and jets leave most of their disc blank; shells and diffuse emission fill it.
     rest = _without_a_star(values, disc, peaks[inside & ~core], width)
-    low, middling, high = np.quantile(rest, [0.1, 0.6, 0.98])
+    low, middling, high = _quantiles(rest, 0.1, 0.6, 0.98)
     filled = middling - low > max(_BLANK_SPREAD * noise, 0.25 * (high - low))
     if beams > _SMALL_BEAMS or crowded or filled:
         return np.asarray(core)
@@ -124,7 +123,24 @@ def _without_a_star(values: Array, disc: Array, peaks: Array, width: float) -> A
     if not len(peaks):
         return np.asarray(values[disc])
     star = peaks[values[tuple(peaks.T)].argmax()]
-    apart = np.hypot(*(np.indices(values.shape) - star[:, None, None])) > _STAR_REACH * width
-    low, high = np.quantile(values[disc & apart], [0.1, 0.98])
+    apart = ~_within(values.shape, star, _STAR_REACH * width)
+    low, high = _quantiles(values[disc & apart], 0.1, 0.98)
     outshines = values[tuple(star)] - low > _STAR_CONTRAST * (high - low)
     return np.asarray(values[disc & apart if outshines else disc])
+
+
+def _within(shape: tuple[int, ...], centre: Array, radius: float) -> Array:
+    y, x = (np.square(np.arange(size) - at) for size, at in zip(shape, centre, strict=True))
+    return np.asarray(y[:, None] + x <= radius**2)
+
+
+def _quantiles(values: Array, *shares: float) -> list[float]:
+    """As numpy's, which takes five times as long over a cutout."""
+    ordered, places = (
+        np.sort(values, axis=None),
+        [divmod(each * (values.size - 1), 1) for each in shares],
+    )
+    return [
+        (1 - rest) * float(ordered[int(i)]) + rest * float(ordered[int(i) + (rest > 0)])
+        for i, rest in places
+    ]

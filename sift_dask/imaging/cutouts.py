@@ -1,7 +1,10 @@
 """The lazy `cutouts` product: every row of a catalogue, in every band, on one grid."""
 
+import threading
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import xarray as xr
@@ -30,6 +33,9 @@ _COVERED = 0.6
 """The observed share of a source's disc from which it is usable."""
 _EDGE_COVERED = 0.99
 _MASKED = 1e-4
+_SMALL_SIDE = 200
+_IN_TURN = threading.Lock()
+"""A small cutout is mostly Python's work, which threads slow down by contending for it."""
 _REASONS = ("", "excluded", "no position", "no size", "too large")
 
 
@@ -168,9 +174,10 @@ class _Cutter:
         for i, row in enumerate(rows):
             if not status[i]:
                 ra, dec, scale = self.places[row]
-                wcs = cutout_wcs(ra, dec, scale, size, self.settings.frame)
-                beams = self._cut(wcs, scale, flux[i], coverage[i], compact[i])
-                status[i], usable[i] = self._judge(coverage[i], beams)
+                with _IN_TURN if self._is_small(scale) else nullcontext():
+                    wcs = cutout_wcs(ra, dec, scale, size, self.settings.frame)
+                    beams = self._cut(wcs, scale, flux[i], coverage[i], compact[i])
+                    status[i], usable[i] = self._judge(coverage[i], beams)
         return {
             "flux": flux,
             "coverage": coverage,
@@ -179,6 +186,10 @@ class _Cutter:
             "usable": usable,
         }
 
+    def _is_small(self, scale: float) -> bool:
+        side = self.settings.size * max(1, scale / min(band.tiles[0].pixel for band in self.bands))
+        return side < _SMALL_SIDE
+
     def _cut(
         self, wcs: WCS, scale: float, flux: Array, coverage: Array, compact: Array
     ) -> list[float]:
@@ -186,9 +197,7 @@ class _Cutter:
         size, grid = self.settings.size, Projection(wcs)
         window, plane = (slice(0, size),) * 2, slice(0, 1)
         target = self.target and Target(self.target, grid.frame)
-        jansky = (
-            1e6 * (scale * ARCSEC) ** 2 * (1 + (self._distance() * scale * ARCSEC) ** 2) ** -1.5
-        )
+        jansky = 1e6 * (scale * ARCSEC) ** 2 * (1 + (self._distance * scale * ARCSEC) ** 2) ** -1.5
         beams = []
         for i, band in enumerate(self.bands):
             (brightness,), (coverage[i],) = render(band, grid, window, plane, target)
@@ -201,13 +210,14 @@ class _Cutter:
                 compact[i] |= (masked * share)[0] > _MASKED
         return beams
 
+    @cached_property
     def _distance(self) -> Array:
         offsets = np.arange(self.settings.size) - (self.settings.size - 1) / 2
         return np.asarray(np.hypot(offsets, offsets[:, None]))
 
     def _judge(self, coverage: Array, beams: list[float]) -> tuple[str, bool]:
         """The status, and whether the source is fit to compare with others."""
-        radius, distance = self.settings.size / self.settings.side, self._distance()
+        radius, distance = self.settings.size / self.settings.side, self._distance
         shares = coverage[:, distance <= max(radius, 1)].mean(axis=1)
         if not coverage.any():
             return "off the survey", False

@@ -1,6 +1,7 @@
 """Gaussian smoothing in pixels, right also for kernels narrower than a pixel."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -23,7 +24,7 @@ class Kernel:
     covariance: Array
     """In pixels squared, along y and x."""
 
-    @property
+    @cached_property
     def reach(self) -> int:
         small, large = np.sqrt(np.maximum(np.linalg.eigvalsh(self.covariance), 0))
         reach = int(np.ceil(_REACH_SIGMAS * large))
@@ -41,6 +42,11 @@ class Kernel:
         )
         return np.asarray(np.divide(values, weights, out=np.full_like(values, np.nan), where=valid))
 
+    @cached_property
+    def _along_axes(self) -> tuple[Array, Array]:
+        y, x = (_weights(np.array([[each]]), self.reach) for each in self.covariance.diagonal())
+        return y.astype(np.float32), x.astype(np.float32)
+
     def _convolve(self, image: Array) -> Array:
         reach, (variance_y, skew), variance_x = (
             self.reach,
@@ -48,12 +54,7 @@ class Kernel:
             self.covariance[1, 1],
         )
         if abs(skew) <= _NEGLIGIBLE_SKEW * (variance_x + variance_y) and reach <= _SEPARABLE_REACH:
-            along_y, along_x = (
-                _weights(np.array([[each]]), reach) for each in (variance_y, variance_x)
-            )
-            return convolution.separable(
-                image, along_y.astype(np.float32), along_x.astype(np.float32)
-            )
+            return convolution.separable(image, *self._along_axes)
         from scipy import fft
 
         shape = [fft.next_fast_len(size + reach, real=True) for size in image.shape]

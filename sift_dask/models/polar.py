@@ -3,6 +3,7 @@ nothing."""
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -47,7 +48,9 @@ class PolarNetwork(nn.Module):
     def forward(self, polar: Tensor) -> Tensor:
         """Unit vectors, from (view, band, radius, angle)."""
         features = self.features(polar.contiguous(memory_format=torch.channels_last))
-        pooled = torch.cat([features.mean(dim=3), features.amax(dim=3)], dim=1)
+        # With the channels last, as they lie in memory, no gradient has to be reordered.
+        rings = features.permute(0, 2, 3, 1)
+        pooled = torch.cat([rings.mean(dim=2), rings.amax(dim=2)], dim=2).transpose(1, 2)
         return functional.normalize(self.head(pooled.flatten(1)).float(), dim=1)
 
     def encode(self, images: Tensor) -> Tensor:
@@ -80,7 +83,7 @@ class PolarNetwork(nn.Module):
         views = Views.of(scaled, device, seed)
 
         def loss(rows: Tensor, generator: torch.Generator) -> Tensor:
-            clean, seen = views(rows.repeat(2), generator)
+            clean, seen = views(rows, generator)
             with mixed_precision(device):
                 latents = self(seen)
             similarity = latents @ latents.T / _TEMPERATURE - 1e4 * torch.eye(
@@ -95,8 +98,26 @@ class PolarNetwork(nn.Module):
 
 
 class _Wrap(nn.Module):
+    """One more column on each side, from the other side."""
+
     def forward(self, polar: Tensor) -> Tensor:
+        return _Wrapping.apply(polar)
+
+
+class _Wrapping(torch.autograd.Function):
+    """torch's own gradient of this pads three slices with zeros, which takes a quarter of a
+    step."""
+
+    @staticmethod
+    def forward(context: Any, polar: Tensor) -> Tensor:
         return torch.cat([polar[..., -1:], polar, polar[..., :1]], dim=3)
+
+    @staticmethod
+    def backward(context: Any, wide: Tensor) -> Tensor:
+        gradient = wide[..., 1:-1].clone(memory_format=torch.channels_last)
+        gradient[..., -1] += wide[..., 0]
+        gradient[..., 0] += wide[..., -1]
+        return gradient
 
 
 @dataclass(frozen=True)
@@ -133,8 +154,8 @@ class Views:
         )
 
     def __call__(self, rows: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:
-        """Each view as moved, and then with other brightness, background and noise."""
-        count, bands, device = len(rows), self.images.shape[1], rows.device
+        """Two views of each: as moved, and then with other brightness, background and noise."""
+        count, bands, device = 2 * len(rows), self.images.shape[1], rows.device
 
         def uniform(*shape: int) -> Tensor:
             return 2 * torch.rand(count, *shape, generator=generator, device=device) - 1
@@ -145,13 +166,16 @@ class Views:
         ).view(-1, 2, 2)
         transform = zoom * rotation @ (torch.eye(2, device=device) + _SHEAR * uniform(2, 2))
         places = _lattice(device).view(-1, 2) @ transform + _SHIFT * uniform(1, 2)
-        clean = functional.grid_sample(
-            self.images[rows], places.view(count, RADII, ANGLES, 2), align_corners=False
+        images, lattices = self.images.index_select(0, rows), places.view(2, -1, RADII, ANGLES, 2)
+        clean = torch.cat(
+            [functional.grid_sample(images, each, align_corners=False) for each in lattices]
         )
         seen = clean * (_GAIN * uniform(bands, 1, 1)).exp()
-        spread = seen.std((2, 3), keepdim=True)
+        spread = (seen - seen.mean((2, 3), keepdim=True)).square().mean((2, 3), keepdim=True).sqrt()
         fields = torch.randint(_BACKGROUNDS, (count, bands), generator=generator, device=device)
-        seen = seen + spread * _BACKGROUND * uniform(bands, 1, 1) * self.backgrounds[fields]
+        seen = seen + spread * _BACKGROUND * uniform(bands, 1, 1) * self.backgrounds.index_select(
+            0, fields.flatten()
+        ).view_as(seen)
         seen = seen + _NOISE * (spread > 0) * torch.randn(
             seen.shape, generator=generator, device=device
         )

@@ -39,6 +39,18 @@ class Survey:
     """Each band's glob."""
     kinds: list[str]
 
+    @classmethod
+    def of(cls, folder: Path, kinds: Sequence[str], rows: Sequence[str]) -> "Survey":
+        """Write the catalogue of the tiles in `folder`."""
+        (folder / "catalogue.csv").write_text(
+            "\n".join(["name,glon,glat,radius_arcsec,kind", *rows, ""])
+        )
+        return cls(
+            folder / "catalogue.csv",
+            {name: str(folder / f"{name}_*.fits") for name in BEAMS},
+            list(kinds),
+        )
+
 
 def survey(folder: Path, kinds: Sequence[str], *, seed: int) -> Survey:
     """One source of each of `kinds`: from `CLASSES`, `ODDITIES`, `RATIO_PAIR` or `nothing`.
@@ -46,11 +58,16 @@ def survey(folder: Path, kinds: Sequence[str], *, seed: int) -> Survey:
     Each has its own orientation, size, clumps and brightness, is centred imperfectly, and lies on
     diffuse infrared emission, stars, noise and, in the radio, a negative bowl.
     """
-    rng, rows = np.random.default_rng(seed), ["name,glon,glat,radius_arcsec,kind"]
+    return Survey.of(folder, kinds, write_tiles(folder, kinds, 0, (seed,)))
+
+
+def write_tiles(folder: Path, kinds: Sequence[str], start: int, seed: Sequence[int]) -> list[str]:
+    """The tiles of the sources numbered from `start`, which begins a tile. Returns their rows."""
+    rng, rows = np.random.default_rng(seed), []
     folder.mkdir(parents=True, exist_ok=True)
     side = _TILE_CELLS * CELL
-    for tile, first in enumerate(range(0, len(kinds), TILE_SOURCES)):
-        wcs, sky = tile_wcs(tile), np.zeros((3, side, side), np.float32)
+    for tile, first in enumerate(range(0, len(kinds), TILE_SOURCES), start // TILE_SOURCES):
+        wcs, sky = _tile_wcs(tile), np.zeros((3, side, side), np.float32)
         for cell, kind in enumerate(kinds[first : first + TILE_SOURCES]):
             y, x = (CELL * each for each in divmod(cell, _TILE_CELLS))
             radius = rng.uniform(24, 42)
@@ -58,7 +75,9 @@ def survey(folder: Path, kinds: Sequence[str], *, seed: int) -> Survey:
             lon, lat = named_frame("galactic").from_icrs(
                 Projection(wcs).to_sky(x + (CELL - 1) / 2, y + (CELL - 1) / 2)
             )
-            rows.append(f"S{first + cell:04d},{lon:.6f},{lat:.6f},{radius * PIXEL:.1f},{kind}")
+            rows.append(
+                f"S{start + first + cell:04d},{lon:.6f},{lat:.6f},{radius * PIXEL:.1f},{kind}"
+            )
         for (name, (unit, factor)), values in zip(_UNITS.items(), sky, strict=True):
             write_tile(
                 folder / f"{name}_{tile}.fits",
@@ -67,15 +86,10 @@ def survey(folder: Path, kinds: Sequence[str], *, seed: int) -> Survey:
                 beam=BEAMS[name],
                 BUNIT=unit,
             )
-    (folder / "catalogue.csv").write_text("\n".join(rows) + "\n")
-    return Survey(
-        folder / "catalogue.csv",
-        {name: str(folder / f"{name}_*.fits") for name in BEAMS},
-        list(kinds),
-    )
+    return rows
 
 
-def tile_wcs(number: int) -> WCS:
+def _tile_wcs(number: int) -> WCS:
     """Tiles lie in rows along the Galactic plane, a little apart."""
     centre = (20 + 1.1 * (number % 300), 1.1 * (number // 300))
     return upright_wcs("galactic", centre, ((_TILE_CELLS * CELL + 1) / 2,) * 2, PIXEL)

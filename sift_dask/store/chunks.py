@@ -19,6 +19,7 @@ from numcodecs import Blosc
 from zarr.codecs import BloscCodec, Crc32cCodec
 
 from sift_dask.compute.engine import Engine
+from sift_dask.compute.fusion import fuse_branches
 from sift_dask.core.arrays import Array, Window, window_shape, windows
 from sift_dask.core.files import PARTIAL, replacing
 from sift_dask.store.layout import METADATA, checksum, checksum_holds
@@ -62,7 +63,7 @@ def write_variables(dataset: xr.Dataset, folder: Path, engine: Engine, label: st
                 key, operator.call, target.ref(), window, TaskRef((data.name, *index))
             )
             keys.append(key)
-    engine.run(graph, keys, label)
+    engine.run(*fuse_branches(graph, keys), label)
 
 
 def finish(folder: Path, attributes: dict[str, Any]) -> None:

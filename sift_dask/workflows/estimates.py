@@ -32,7 +32,7 @@ def cube_cost(shape: tuple[int, ...], events: int) -> Cost:
 
 
 def segment_costs(shape: tuple[int, ...], options: SegmentOptions) -> dict[str, Cost]:
-    from sift_dask.clustering.field import SAMPLE_PIXELS
+    from sift_dask.clustering.sampling import SAMPLE_PIXELS
     from sift_dask.clustering.search import MAX_CATEGORIES
     from sift_dask.clustering.tiles import HALO, TILE
 

@@ -10,10 +10,11 @@ import xarray as xr
 from sift_dask.clustering import categories as default
 from sift_dask.clustering import paper
 from sift_dask.clustering.categories import Categories, Level
-from sift_dask.clustering.field import Field, sample_field
+from sift_dask.clustering.field import Field
 from sift_dask.clustering.intensity import find_noise
 from sift_dask.clustering.likelihood import Spectra
 from sift_dask.clustering.mixture import Mixture
+from sift_dask.clustering.sampling import sample_field
 from sift_dask.clustering.seeds import sample_pixels
 from sift_dask.clustering.tiles import Assign, assign_tiles
 from sift_dask.compute.progress import Update

@@ -37,6 +37,7 @@ from sift_dask.workflows.run import Context, Step, run_workflow
 
 _TILE_HASH_LIMIT = 2**20
 """A survey is too large to read just to see whether it has changed."""
+_MANY_SOURCES = 5000
 _FITS_NAMES = re.compile(r"\.\w*f(its?|ts)(\.gz|\.fz)?$", re.IGNORECASE)
 
 
@@ -164,6 +165,8 @@ def _build_cutouts(
             f"--band {name} holds cubes, and cutouts are of images. Give a moment map, or use "
             "sift mosaic"
         )
+    if len(catalogue.names) > _MANY_SOURCES and context.engine.name == "threads":
+        context.engine.reporter.say("  so many sources are cut sooner with --scheduler local")
     bands = bands_of(tiles)
     bands, target = _readable(
         bands,

@@ -165,7 +165,7 @@ def test_short_lived_workers_and_a_restart_redo_no_batch(tmp_path, store, profil
     workers = len(list((site.parent / "logs").iterdir()))
     assert workers > 4
     # Only a batch that a retiring worker has not yet written is begun a second time.
-    assert len(again) - len(set(again)) <= 2 * workers
+    assert len(again) - len(set(again)) <= workers
     expected = sift.cutouts(
         sky.catalogue,
         tmp_path / "b.zarr",
