@@ -9,6 +9,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import cached_property, partial
+from types import NoneType
 from typing import Any, TypeVar
 
 import dask
@@ -108,13 +109,9 @@ class Cluster(Engine):
             self._tasks = max(1, tasks * len(wanted) // len(keys))
             wake.set()
             for batch in as_completed(self._futures, loop=self.client.loop).batches():
-                finished = [each for each in batch if each.status != "error"]
-                if self._failure is None:
-                    for future, result in zip(finished, self.client.gather(finished), strict=True):
-                        results[future.key] = result
-                        future.release()
-                for future in (each for each in batch if each.key not in results):
-                    future.result()
+                if self._failure is not None:
+                    raise self._failure
+                results |= self._taken(batch)
                 self._tasks = math.ceil(tasks * (1 - len(results) / len(keys)))
                 update(len(results), len(keys))
         except BaseException:
@@ -124,6 +121,19 @@ class Cluster(Engine):
             raise
         finally:
             self._tasks, self._futures = 0, []
+
+    def _taken(self, futures: list[Any]) -> dict[Any, Any]:
+        """Most tasks write their result to the store, and have none to fetch."""
+        empty = {
+            each.key: None
+            for each in futures
+            if each.status == "finished" and each.type is NoneType
+        }
+        others = {each.key: each for each in futures if each.key not in empty}
+        results = empty | (self.client.gather(others) if others else {})
+        for future in futures:
+            future.release()
+        return results
 
     @cached_property
     def _watching(self) -> threading.Event:
@@ -263,7 +273,9 @@ def quiet_cluster(host: str, *, dashboard: str | None = None, **options: Any) ->
     http = {"dashboard": bool(dashboard), "dashboard_address": dashboard or "127.0.0.1:0"}
     allocator = {f"distributed.nanny.pre-spawn-environ.{k}": v for k, v in ALLOCATOR.items()}
     # Workers inherit Dask's settings, in which the engine of this run has no place.
-    with dask.config.set({"scheduler": None, **allocator}):
+    with dask.config.set(
+        {"scheduler": None, "distributed.worker.profile.enabled": False, **allocator}
+    ):
         return LocalCluster(
             host=host,
             dashboard_address=None,
