@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-slurm lint benchmarks
+.PHONY: install demo test test-slurm cuml-source lint benchmarks
 
 install: .venv/installed
 
@@ -12,6 +12,10 @@ install: .venv/installed
 
 demo: install
 	$(BIN)/sift demo
+
+# Only its source is read, to check our calls against it.
+cuml-source: install
+	$(BIN)/pip download --quiet --no-deps --dest .venv/cuml 'cuml-cu13>=26.10'
 
 test: install
 	$(BIN)/pytest -n 2

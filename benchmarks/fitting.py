@@ -5,7 +5,6 @@ The argument `conf` adds asymmetric errors, which take Sherpa minutes.
 
 import importlib.util
 import json
-import os
 import shutil
 import sys
 import tempfile
@@ -15,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 import sift_dask as sift
-from benchmarks.measure import DATA_VARIABLE, SIFT, peer, process, target
+from benchmarks.measure import SIFT, data_folder, peer, process, target
 from sift_dask.core.response import Response
 from sift_dask.formats.fitsfile import FitsFile
 from sift_dask.formats.ogip import read_response
@@ -99,12 +98,12 @@ def against_sherpa(spectrum: Path, folder: Path) -> None:
 
 
 def main() -> None:
-    spectrum = Path(os.environ[DATA_VARIABLE]) / "xray/spectra/tycho_obs10903/thing-tycho.pi"
+    spectrum = data_folder() / "xray/spectra/tycho_obs10903/thing-tycho.pi"
     with tempfile.TemporaryDirectory() as scratch:
         if importlib.util.find_spec("sherpa"):
             against_sherpa(spectrum, Path(scratch))
         else:
-            print("Sherpa is not installed, so it is left out")
+            print("against Sherpa (NOT RUN: it is not installed)")
         pulls(
             read_response(
                 *(

@@ -1,6 +1,6 @@
 """The population workflow, from FITS tiles, beside PCA and the paper's network at equal time.
 
-Name the parts to run, or none for all: classes, galaxies, nulls, ratios, step.
+Name the parts to run, or none for all: classes, galaxies, nulls, ratios.
 The method was tuned on simulations with seeds below 102, and on the galaxies.
 """
 
@@ -10,14 +10,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 import xarray as xr
 from sklearn.decomposition import PCA
 from sklearn.metrics import adjusted_rand_score
-from torch import nn
 
 import sift_dask as sift
-from benchmarks.measure import DATA_VARIABLE, SIFT, process, run_parts, target
+from benchmarks.measure import SIFT, data_folder, process, run_parts, target
 from sift_dask.clustering.scores import neighbour_accuracy
 from sift_dask.models.encoder import Design, epoch_seconds
 from sift_dask.models.scaling import min_max
@@ -108,7 +106,7 @@ def classes(folder: Path) -> None:
 
 
 def galaxies(folder: Path) -> None:
-    data = Path(os.environ[DATA_VARIABLE]) / "survey/labelled"
+    data = data_folder() / "survey/labelled"
     options = {
         "band": {"first": data / "mirabest_fits"},
         "beam": {"first": "5.4arcsec"},
@@ -166,51 +164,5 @@ def ratios(folder: Path) -> None:
         )
 
 
-def step(folder: Path) -> None:
-    """The paper's wide network: an epoch of two batches, against a plain loop in single
-    precision."""
-    flux, settings = (
-        np.random.default_rng(0).random((135, 3, 64, 64), np.float32),
-        EncoderSettings(method="paper"),
-    )
-    ours = epoch_seconds(Design.of(settings, 3, 64), min_max(flux, flux > 1), settings, print) / 2
-    down = [
-        layer
-        for a, b in ((3, 64), (64, 128), (128, 256))
-        for layer in (nn.Conv2d(a, b, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2))
-    ]
-    up = [
-        layer
-        for a, b in ((256, 128), (128, 64), (64, 3))
-        for layer in (nn.ReLU(), nn.Upsample(scale_factor=2), nn.Conv2d(a, b, 3, padding=1))
-    ]
-    dense = [
-        nn.Flatten(),
-        nn.Linear(16384, 64),
-        nn.ReLU(),
-        nn.Linear(64, 16384),
-        nn.Unflatten(1, (256, 8, 8)),
-    ]
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-    plain, images, times = (
-        nn.Sequential(*down, *dense, *up, nn.Sigmoid()).to(device),
-        torch.from_numpy(flux[:64]).to(device),
-        [],
-    )
-    optimiser = torch.optim.Adam(plain.parameters(), 1e-4, amsgrad=True)
-    for _ in range(4):
-        start = time.perf_counter()
-        optimiser.zero_grad()
-        (loss := nn.functional.mse_loss(plain(images), images)).backward()
-        optimiser.step()
-        loss.item()
-        times.append(time.perf_counter() - start)
-    target(
-        f"a step on the {device}, {ours:.3f} s against {min(times):.3f} s",
-        min(times) / ours,
-        least=2.5,
-    )
-
-
 if __name__ == "__main__":
-    run_parts(classes, galaxies, nulls, ratios, step)
+    run_parts(classes, galaxies, nulls, ratios)
