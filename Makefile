@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-slurm cuml-source lint benchmarks
+.PHONY: install demo test test-manual test-slurm cuml-source lint benchmarks
 
 install: .venv/installed
 
@@ -19,6 +19,9 @@ cuml-source: install
 
 test: install
 	$(BIN)/pytest -n 2
+
+test-manual: install
+	$(BIN)/pytest -n 2 tests/manual
 
 test-slurm: install
 	deploy/one-node-slurm $(BIN)/pytest tests/queues

@@ -3,6 +3,7 @@
 Name the parts to run, or none for all: mosaic, coadd, area, cutouts, cube.
 """
 
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from astropy.wcs import WCS
 from reproject import reproject_exact
 
 import sift_dask as sift
-from benchmarks.measure import SIFT, Cost, peer, process, run_parts, target
+from benchmarks.measure import SIFT, Cost, Unavailable, peer, process, run_parts, target
 from sift_dask.core.sky import named_frame, sky_wcs, upright_wcs
 from sift_dask.simulate.tiles import mottled_sky, write_tile
 
@@ -67,6 +68,8 @@ def our_mosaic(folder: Path, grid: Path) -> Cost:
 
 
 def mosaic(folder: Path) -> None:
+    if not shutil.which("SWarp"):
+        raise Unavailable("SWarp is not installed")
     tiles, grid = tiles_and_grid(folder, 3, 11_000)
     ours = our_mosaic(folder, grid)
     options = {
@@ -89,7 +92,7 @@ def mosaic(folder: Path) -> None:
     )
     assert fits.getheader(folder / "swarp.fits")["NAXIS1"] == 11_000
     print(f"SWarp, bilinear              {theirs}")
-    target("speed over SWarp", theirs.seconds / ours.seconds, least=3)
+    target("speed over SWarp", theirs.seconds / ours.seconds, least=5)
     target("peak memory in GB", ours.gigabytes, most=1.5)
 
     result = (
@@ -160,7 +163,7 @@ def cutouts(folder: Path) -> None:
         f"sift cutouts, with masks and report {ours}\nthe script, on {PEER_CUTOUTS} sources "
         f"{theirs}; scaled to all, {seconds:.0f} s"
     )
-    target("speed over the script", seconds / ours.seconds, least=30)
+    target("speed over the script", seconds / ours.seconds, least=100)
     expected = np.load(folder / "some.npy")
     errors = (sift.open(store)["cutouts"].flux.values[sample] - expected).std(
         axis=(2, 3)

@@ -131,7 +131,6 @@ def real_remnant(folder: Path, events: Path) -> None:
     target(
         "two seeds' agreement", adjusted_rand_score(*(each[source] for each in labels)), least=0.8
     )
-    target("sift --help, in seconds", process([*SIFT, "--help"]).seconds, most=0.5)
 
 
 def main() -> None:

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from sift_dask.cli.flags import describe
+from sift_dask.compute.profiles import Jobs, Site
 from sift_dask.core.schema import PRODUCTS
 from sift_dask.core.settings import flag
 from sift_dask.workflows.options import COMMANDS
@@ -29,6 +30,19 @@ def settings() -> str:
     )
 
 
+def profiles() -> str:
+    tables = {
+        "At the top of a [profile](clusters.md#batch-queues):": Site,
+        "In `[cpu]` or `[gpu]`, or at the top for both:": Jobs,
+    }
+    text = "\n## Profiles\n"
+    for lead, keys in tables.items():
+        text += f"\n{lead}\n\n| Key | Meaning |\n|---|---|\n"
+        for name, field in keys.model_fields.items():
+            text += f"| `{name}` | {describe(field)}{' Required.' * field.is_required()} |\n"
+    return text
+
+
 def variables() -> str:
     text = ""
     for product, declared in PRODUCTS.items():
@@ -44,7 +58,10 @@ def variables() -> str:
 
 def pages() -> dict[Path, str]:
     """Each page as it should be."""
-    tables = {ROOT / "docs/settings.md": settings(), ROOT / "storage/FORMAT.md": variables()}
+    tables = {
+        ROOT / "docs/settings.md": settings() + profiles(),
+        ROOT / "storage/FORMAT.md": variables(),
+    }
     return {path: path.read_text().split(MARK)[0] + MARK + text for path, text in tables.items()}
 
 

@@ -11,12 +11,13 @@ from sift_dask.core.version import __version__
 
 if TYPE_CHECKING:
     from sift_dask.store.reading import open_store as open
+    from sift_dask.workflows.cluster import cluster
     from sift_dask.workflows.cube import cube
     from sift_dask.workflows.demo import demo
     from sift_dask.workflows.export import export
     from sift_dask.workflows.fitting import fit
-    from sift_dask.workflows.inspection import info, wcs
-    from sift_dask.workflows.population import cluster, population, similar
+    from sift_dask.workflows.inspection import info, similar, wcs
+    from sift_dask.workflows.population import population
     from sift_dask.workflows.recipes import run
     from sift_dask.workflows.report import report
     from sift_dask.workflows.segment import segment
@@ -27,8 +28,8 @@ _FUNCTIONS = {
     "cutouts": "workflows.survey:cutouts",
     "mosaic": "workflows.survey:mosaic",
     "population": "workflows.population:population",
-    "cluster": "workflows.population:cluster",
-    "similar": "workflows.population:similar",
+    "cluster": "workflows.cluster:cluster",
+    "similar": "workflows.inspection:similar",
     "run": "workflows.recipes:run",
     "fit": "workflows.fitting:fit",
     "demo": "workflows.demo:demo",

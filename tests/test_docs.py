@@ -2,8 +2,11 @@
 
 import re
 import runpy
+import shlex
 from pathlib import Path
 
+from sift_dask.cli.commands import app
+from sift_dask.workflows.options import COMMANDS
 from sift_dask.workflows.recipes import read_recipe
 
 ROOT = Path(__file__).parent.parent
@@ -23,3 +26,15 @@ def test_every_link_leads_somewhere():
 def test_every_recipe_is_valid():
     recipes = [read_recipe(path, {}) for path in ROOT.glob("pipelines/*.toml")]
     assert {"segment", "population"} <= {each.command for each in recipes}
+
+
+def test_every_command_in_the_manual_is_well_formed():
+    text = "".join(page.read_text() for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
+    lines = re.findall(r"^(?:\.venv/bin/)?sift (.*)", text.replace("\\\n", ""), re.M)
+    assert len(lines) > 30
+    for line in lines:
+        command, bound, _ = app.parse_args(shlex.split(line, comments=True), exit_on_error=False)
+        if command.__name__ in COMMANDS:
+            COMMANDS[command.__name__].parse(
+                {key: each for key, each in bound.kwargs.items() if key != "store"}
+            )

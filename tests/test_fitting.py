@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from astropy.io import fits
 from astropy.table import Table
-from scipy import optimize, sparse, special
+from scipy import ndimage, optimize, sparse, special
 
 import sift_dask as sift
 from sift_dask.core.products import SpectralAxis
@@ -27,6 +27,7 @@ from sift_dask.simulate.spectra import (
     zoned_remnant,
 )
 from sift_dask.spectra.fits import fit_spectra
+from sift_dask.spectra.fitting import _after_search
 from sift_dask.spectra.line_model import Folding, Model
 from sift_dask.spectra.settings import LineSettings
 
@@ -300,3 +301,14 @@ def test_sherpa_loads_an_exported_spectrum_and_folds_it_alike(tmp_path):
     model.gamma, model.ampl = 2.8, 3e-3
     assert (ui.calc_data_sum(), ui.get_bkg_scale()) == (counts.sum(), 0.25)
     assert ui.calc_model_sum() == pytest.approx(100 * count_rates(CCD, {}).sum(), rel=1e-5)
+
+
+def test_the_search_over_centroids_is_allowed_for():
+    """Against the highest peaks of smooth noise, over eight of its correlation lengths."""
+    noise = ndimage.gaussian_filter1d(
+        np.random.default_rng(0).normal(size=(40_000, 120)), 5, mode="wrap"
+    )
+    peaks = (noise / noise.std())[:, :57].max(axis=1)
+    assert special.ndtr(-_after_search(3, 56 / (5 * 2**0.5))) == pytest.approx(
+        np.mean(peaks > 3), rel=0.15
+    )

@@ -1,6 +1,7 @@
 """The `sift` command: flags in, a workflow called, a summary out."""
 
 import gc
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -35,6 +36,8 @@ def run(arguments: Sequence[str]) -> int:
 def main() -> None:
     # Importing the scientific stack makes millions of objects, all of which live to the end.
     gc.set_threshold(200_000)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     status = run(sys.argv[1:])
     gc.freeze()
     sys.exit(status)

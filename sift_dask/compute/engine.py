@@ -20,6 +20,7 @@ from sift_dask.core.errors import InputError
 T = TypeVar("T")
 R = TypeVar("R")
 Graph = Mapping[Any, Any]
+_FEW_ITEMS = 16
 
 
 class Placement(NamedTuple):
@@ -112,12 +113,14 @@ class Engine(ABC):
         function: Callable[[T], Any], items: Sequence[T], label: str
     ) -> tuple[Graph, list[Any]]:
         name = f"{label.replace(' ', '_')}-{uuid.uuid4().hex}"
-        shared = DataNode(f"function-{name}", function)
+        # A function that is in the graph once draws its tasks to the worker that holds it.
+        shared = [DataNode(f"function-{name}", function)] * (len(items) > _FEW_ITEMS)
+        own = shared[0].ref() if shared else DataNode(None, function)
         tasks = [
-            Task((name, i), operator.call, shared.ref(), DataNode(None, item))
+            Task((name, i), operator.call, own, DataNode(None, item))
             for i, item in enumerate(items)
         ]
-        return {node.key: node for node in [shared, *tasks]}, [task.key for task in tasks]
+        return {node.key: node for node in [*shared, *tasks]}, [task.key for task in tasks]
 
     @abstractmethod
     def _run(self, graph: Graph, keys: list[Any], update: Update) -> list[Any]: ...

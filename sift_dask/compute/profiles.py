@@ -111,13 +111,13 @@ class Site(_Keys):
     """The network interface of the scheduler and the workers, such as `"ib0"`. By default the
     machine's main one."""
     tls: bool = True
-    """Encrypt, and admit only this run's workers. Without it, whoever reaches the scheduler can
-    run code as you."""
+    """Encrypt, and admit only this run's workers. If it is `false`, whoever reaches the scheduler
+    can run code as you."""
     dashboard: Annotated[str, Field(pattern=r"^[\w.-]+:\d+$")] | None = None
     """Where Dask's dashboard listens, such as `"127.0.0.1:8787"`. It needs bokeh. By default there
     is none."""
-    wait: Seconds = 12 * 3600
-    """How long work may wait with no worker before the run gives up. By default 12 hours."""
+    wait: Seconds = Field("12h", validate_default=True)
+    """How long work may wait with no worker before the run gives up."""
     log_directory: Annotated[Line, Field(min_length=1)] | None = None
     """A folder that keeps the jobs' output. By default it is deleted with the run's keys."""
 

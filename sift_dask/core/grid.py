@@ -78,4 +78,7 @@ class Grid:
 def read_wcs(header: fits.Header) -> WCS:
     """Parse a header, without astropy's remarks on the old keywords that it brings up to date."""
     with ignoring(FITSFixedWarning):
-        return WCS(header)
+        wcs = WCS(header)
+    if wcs.pixel_shape is not None:  # a header may describe more axes than its image has
+        wcs.pixel_shape = (*wcs.pixel_shape, *[1] * wcs.naxis)[: wcs.naxis]
+    return wcs

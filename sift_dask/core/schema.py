@@ -65,7 +65,7 @@ _LINES = {
     **_measured("flux", "category line", _FLUX, "Best fit, detected or not", sides=True),
     "flux_limit": Variable("category line", "float64", _FLUX, "95% upper limit, if not detected"),
     "detected": Variable("category line", "bool", "1", "Whether it reaches `detection_sigmas`"),
-    "significance": Variable("category line", "float64", "1", "Root of the rise of C without it"),
+    "significance": Variable("category line", "float64", "1", "In sigmas, allowing for the search"),
     "at_limit": Variable("category line", "bool", "1", "Whether a bound holds its shape"),
     **_measured(
         "surface_brightness", "category line", "photon / (cm2 s arcsec2)", "Flux over area"

@@ -9,6 +9,7 @@ from astropy.wcs import WCS
 from astropy.wcs.utils import wcs_to_celestial_frame
 
 from sift_dask.core.arrays import Array
+from sift_dask.core.quiet import ignoring
 
 FRAME_AXES = {"galactic": ("GLON", "GLAT"), "icrs": ("RA--", "DEC-")}
 _CYLINDRICAL = ("CAR", "CEA", "MER")
@@ -148,7 +149,7 @@ class Projection:
         """x and y; NaN where the projection has no place."""
         world = self.frame.from_icrs(directions)[self._order]
         if self._distorted:
-            with np.errstate(invalid="ignore", over="ignore"):
+            with np.errstate(invalid="ignore", over="ignore"), ignoring(RuntimeWarning):
                 pixels = np.array(
                     self._wcs.all_world2pix(*world, 0, tolerance=1e-7, maxiter=50, quiet=True)
                 )

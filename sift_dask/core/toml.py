@@ -1,5 +1,6 @@
 """Read the TOML files that people write: recipes and profiles."""
 
+import re
 import tomllib
 from pathlib import Path
 from typing import Any
@@ -10,11 +11,20 @@ from sift_dask.core.errors import InputError
 def read_toml(path: Path) -> dict[str, Any]:
     """The file's keys, as `plain_keys` spells them."""
     try:
-        return plain_keys(tomllib.loads(path.read_text(encoding="utf-8-sig")), path)
+        text = path.read_text(encoding="utf-8-sig")
+        return plain_keys(tomllib.loads(text), path)
     except FileNotFoundError:
         raise InputError(f"{path}: no such file. Check the path") from None
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise InputError(f"{path} is not TOML in UTF-8: {error}") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it in that encoding") from None
+    except tomllib.TOMLDecodeError as error:
+        line = re.search(r"at line (\d+)", str(error))
+        shown = ascii(text.split("\n")[int(line[1]) - 1][:80]) if line else "its last line"
+        raise InputError(
+            f"{path} is not TOML: {error}, in {shown}. Use plain quotes, spaces and minus signs, "
+            "and "
+            "decimal points"
+        ) from None
 
 
 def plain_keys(table: dict[str, Any], path: Path) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from sift_dask.core.response import Response
 from sift_dask.core.settings import KEV, unit_factor
 from sift_dask.formats.fitsfile import FitsFile, inherited_header
 
+_TELESCOPES = ("CHANDRA", "XMM", "SWIFT", "NUSTAR", "SUZAKU", "XRISM", "NICER", "ROSAT", "ASCA")
 _BAD_QUALITY = (1, 5)
 """The value 2 only says that grouping left a channel over, and channels are fitted ungrouped."""
 
@@ -118,6 +119,25 @@ def read_response(rmf: FitsFile, arf: FitsFile | None) -> Response:
     return Response(
         f"{rmf.name.name} with {arf.name.name}", photons, np.nan_to_num(area), matrix, channels
     )
+
+
+def check_telescope(file: FitsFile, spectrum: Spectrum) -> None:
+    """Missions can have as many channels as one another, at other energies."""
+    with file.open() as hdus:
+        named = [_telescope(inherited_header(hdus, i)) for i in range(len(hdus))]
+    theirs, own = next(filter(None, named[::-1]), ""), _telescope(spectrum.header)
+    if own and theirs and own != theirs:
+        raise InputError(
+            f"{file.name} is for {theirs}, and {spectrum.name} is from {own}. Give the spectrum's "
+            "own "
+            "file, or mend TELESCOP"
+        )
+
+
+def _telescope(header: dict[str, Any]) -> str:
+    """The mission, if it is one that is known by name: others are spelled in many ways."""
+    name = str(header.get("TELESCOP", "")).upper().replace("AXAF", "CHANDRA")
+    return next((each for each in _TELESCOPES if each in name), "")
 
 
 def _table(

@@ -31,7 +31,8 @@ def write_table(dataset: xr.Dataset, path: Path, kind: str) -> None:
     ).reset_index()
     table = Table()
     first = [name for name in (*dataset.dims, "ra", "dec") if name in frame.columns]
-    for name in dict.fromkeys([*first, *dataset.data_vars, *frame.columns]):
+    written = [name for name in dataset.attrs.get("variables", []) if name in frame.columns]
+    for name in dict.fromkeys([*first, *dataset.data_vars, *written, *frame.columns]):
         values = frame[name].to_numpy()
         if values.dtype.kind in "OUT":
             values = np.array([_as_text(str(each), kind) for each in values])

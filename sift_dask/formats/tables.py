@@ -97,7 +97,7 @@ def _read_typed(path: Path, kind: str) -> Rows:
     columns = []
     for name in table.colnames:
         values, blank = np.asarray(table[name]), np.ma.getmaskarray(table[name])
-        if values.ndim == 1:
+        if values.ndim == 1 and not any(isinstance(cell, np.ndarray) for cell in values[:1]):
             if values.dtype.kind in "iuf":
                 values = np.where(blank, np.nan, values) if blank.any() else values
             else:

@@ -101,6 +101,8 @@ def mask_band(name: str, paths: Sequence[Path], scratch: Path, map: Map) -> Band
     """A user's masks, as a band of ones and zeros."""
     settings = TileSettings(band={name: []}, unit={name: ARBITRARY})
     headers = [each for each in _describe_all(paths, scratch, map, mask=True) if each]
+    for cube in (each for each in headers if each.axis is not None):
+        raise InputError(f"{cube.path} is a cube, and a mask is an image. Save one plane of it")
     return Band(
         name,
         [

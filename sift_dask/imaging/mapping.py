@@ -29,12 +29,7 @@ class Patch:
         assert self.nodes is not None
         origin = np.array([self.source[1].start, self.source[0].start])[:, None, None] - 0.5
         height, width = window_shape(self.window)
-        return _basis(height, True), (self.nodes - origin) @ _basis(width, True).T
-
-    def at_centres(self, values: Array) -> Array:
-        """Interpolate values at the nodes to the output pixels."""
-        height, width = window_shape(self.window)
-        return np.asarray(_basis(height, False) @ values @ _basis(width, False).T)
+        return _basis(height), (self.nodes - origin) @ _basis(width).T
 
 
 @dataclass(frozen=True)
@@ -111,8 +106,9 @@ def _interpolation(positions: Array) -> Array:
 
 
 @cache
-def _basis(pixels: int, corners: bool) -> Array:
-    return _interpolation((np.arange(pixels + 1) if corners else np.arange(pixels) + 0.5) / pixels)
+def _basis(pixels: int) -> Array:
+    """From the nodes to the corners of so many pixels."""
+    return _interpolation(np.arange(pixels + 1) / pixels)
 
 
 _POINTS = _chebyshev(2 * _NODES - 1)

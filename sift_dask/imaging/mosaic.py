@@ -23,6 +23,8 @@ MAX_VALUES = 10**11
 IMAGE_CHUNKS = (1024, 1024)
 CUBE_CHUNKS = (16, 256, 256)
 
+_FINEST, _LARGE = 20, 10**9
+"""A grid that is so many times finer than its tiles, with so many pixels, is a slip of the hand."""
 _TANGENT_DEGREES = 10
 """A field of a larger radius goes on a plate carree."""
 
@@ -66,6 +68,13 @@ def fit_grid(bands: Sequence[Band], settings: MosaicSettings) -> Grid:
     low, size = np.array([x.min(), y.min()]), np.array([np.ptp(x), np.ptp(y)])
     counts = np.ceil(size - 1e-3)
     wcs.wcs.crpix = 0.5 - (low - (counts - size) / 2)
+    finest = min(tile.pixel for tile in tiles)
+    if pixel < finest / _FINEST and counts.prod() > _LARGE:
+        raise InputError(
+            f"--pixel {pixel:.4g}arcsec is {finest / pixel:,.0f} times finer than any tile, and "
+            "makes "
+            f"{counts[0]:,.0f} x {counts[1]:,.0f} pixels, past the limit for that. Check its unit"
+        )
     return Grid.from_wcs(wcs, (max(int(counts[1]), 1), max(int(counts[0]), 1)))
 
 

@@ -44,33 +44,27 @@ def confidence(result: Segmentation) -> Figure:
 
 
 def responsibilities(result: Segmentation) -> Figure:
-    planes = result.segments.responsibility.values
-    layout = Layout.of(len(planes), 4, map_aspect(result.grid), _SMALL_MARGINS)
-    for k, plane in enumerate(planes):
-        show(
-            layout.bare(k, f"Category {result.names[k]}"),
-            plane,
-            result.grid,
-            cmap="cividis",
-            vmin=0,
-            vmax=1,
-        )
-    return layout.figure
+    titles = [f"Category {name}" for name in result.names]
+    return _small_maps(result, result.segments.responsibility.values, titles, "cividis", (0, 1))
 
 
 def latents(result: Segmentation) -> Figure:
     planes = result.segments.latent.values
-    limit = np.nanquantile(np.abs(planes), 0.995)
+    limit = float(np.nanquantile(np.abs(planes), 0.995))
+    titles = [f"Latent {i} (±{limit:.2g})" for i in range(len(planes))]
+    return _small_maps(result, planes, titles, "PuOr", (-limit, limit))
+
+
+def _small_maps(
+    result: Segmentation,
+    planes: Array,
+    titles: list[str],
+    colours: str,
+    limits: tuple[float, float],
+) -> Figure:
     layout = Layout.of(len(planes), 4, map_aspect(result.grid), _SMALL_MARGINS)
-    for i, plane in enumerate(planes):
-        show(
-            layout.bare(i, f"Latent {i} (±{limit:.2g})"),
-            plane,
-            result.grid,
-            cmap="PuOr",
-            vmin=-limit,
-            vmax=limit,
-        )
+    for cell, (plane, title) in enumerate(zip(planes, titles, strict=True)):
+        show(layout.bare(cell, title), plane, result.grid, cmap=colours, clim=limits)
     return layout.figure
 
 

@@ -1,10 +1,12 @@
 """The figures, tables and words of a population's report."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import xarray as xr
+from matplotlib.figure import Figure
 from sklearn.metrics import adjusted_rand_score
 
 from sift_dask.clustering.scores import neighbour_accuracy
@@ -25,48 +27,53 @@ def population_page(run: xr.DataTree, store: str) -> Page:
         "encoder" in run.children,
     )
 
-    def panel(name: str, title: str, caption: str, *, shown: bool = True) -> list[Block]:
-        return [Panel(name, title, caption, partial(getattr(plots, name), population))] * shown
+    def panel(
+        draw: Callable[[Population], Figure], title: str, caption: str, *, shown: bool = True
+    ) -> list[Block]:
+        return [Panel(draw.__name__, title, caption, partial(draw, population))] * shown
 
     key = colour_key(run["cutouts"].to_dataset()) if surveyed else ""
     blocks: list[Block] = [
         Explorer(population),
         _cluster_table(population, summary.verdict(clusters)),
         *panel(
-            "typical_members",
+            plots.typical_members,
             "Typical members",
             f"One row a cluster: the sources nearest to its centre. {key}",
             shown=surveyed and bool(population.typical),
         ),
         *panel(
-            "anomalies",
+            plots.anomalies,
             "Anomalies",
             "The sources least like any others, the oddest first.",
             shown=surveyed,
         ),
         _anomaly_table(population),
         *panel(
-            "comparison",
+            plots.comparison,
             "Against the catalogue",
             "The clusters and the chosen column, each divided by the other.",
             shown=population.compared is not None,
         ),
         *([_training_table(population)] if surveyed else []),
-        *panel("learning_curves", "Training", "The loss of each network.", shown=surveyed),
+        *panel(plots.learning_curves, "Training", "The loss of each network.", shown=surveyed),
         _sweep_table(population),
         *panel(
-            "stability",
+            plots.stability,
             "Stability",
             "How well the rows of the sweep agree, over the sources that both put in a cluster. "
             "Noise can agree with itself too: the null test decides.",
         ),
         *panel(
-            "cluster_map",
+            plots.cluster_map,
             "Map",
             "The explorer's map, as a figure. Distances between its islands mean little.",
         ),
         *panel(
-            "sky_distribution", "On the sky", "Where each cluster's sources lie.", shown=surveyed
+            plots.sky_distribution,
+            "On the sky",
+            "Where each cluster's sources lie.",
+            shown=surveyed,
         ),
         *(
             [assumptions_table(run), *flagged_table(run["cutouts"].to_dataset())]

@@ -102,6 +102,10 @@ def provenance_facts(provenance: dict[str, Any]) -> dict[str, str]:
     }
 
 
+def counted(number: Any, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * int(number != 1)}"
+
+
 def shortened(items: Sequence[str], separator: str = ", ", most: int = 6) -> str:
     more = [f"and {len(items) - most:,} more"] if len(items) > most else []
     return separator.join([*items[:most], *more])
@@ -116,9 +120,11 @@ def cutouts_summary(cutouts: xr.Dataset) -> str:
     size, status = cutouts.sizes["x"], Counter(cutouts.status.values.tolist())
     flagged = [f"{count:,} {reason}" for reason, count in status.most_common() if reason != "ok"]
     return (
-        f"{cutouts.sizes['source']:,} sources in {', '.join(cutouts.band.values)}: {size} x "
+        f"{counted(cutouts.sizes['source'], 'source')} in {', '.join(cutouts.band.values)}: "
+        f"{size} x "
         f"{size} pixels, "
-        f"{_smoothing(cutouts)}. {int(cutouts.usable.sum()):,} are usable."
+        f"{_smoothing(cutouts)}. {(usable := int(cutouts.usable.sum())):,} "
+        f"{'is' if usable == 1 else 'are'} usable."
     ) + f" Flagged: {shortened(flagged, ' | ')}." * bool(flagged)
 
 
@@ -160,9 +166,10 @@ def clusters_summary(clusters: xr.Dataset) -> str:
     sizes = shortened([f"{size:,}" for size in np.bincount(label[label >= 0])], most=12)
     doubt = " No significant clusters: these may be chance." * (not clusters.attrs["significant"])
     return (
-        f"{usable.sum():,} sources fall into {len(np.unique(label[label >= 0]))} clusters "
+        f"{counted(usable.sum(), 'source')} fall into "
+        f"{counted(len(np.unique(label[label >= 0])), 'cluster')} "
         f"({sizes or 'none'}) and "
-        f"{np.sum(usable & (label < 0)):,} outliers.{doubt}{left_out}"
+        f"{counted(np.sum(usable & (label < 0)), 'outlier')}.{doubt}{left_out}"
     )
 
 

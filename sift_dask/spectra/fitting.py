@@ -161,7 +161,7 @@ class _Fitting:
         return np.asarray(self._free & ~shapes)
 
     def _significances(self) -> Array:
-        """The root of the rise of the statistic without each line."""
+        """The root of the rise of the statistic without each line, less the search's share."""
         values, fluxes = self._fit.values, np.unique(self._model.fluxes)
         errors = np.sqrt(self._problem.covariance(values, self._free).diagonal())
         found = {}
@@ -172,6 +172,9 @@ class _Fitting:
                 self._problem.held_at(self._fit, free, flux, 0) if values[flux] > 0 else self._fit
             )
             found[flux] = np.sqrt(max(without.statistic - self._fit.statistic, 0))
+            if self._free[centroid := flux - 2] and found[flux] > 0 and errors[centroid] > 0:
+                span = self._model.upper[centroid] - self._model.lower[centroid]
+                found[flux] = _after_search(found[flux], span / (found[flux] * errors[centroid]))
         return np.array([found[flux] for flux in self._model.fluxes])
 
     def _hold_the_undetected(self, significance: Array) -> bool:
@@ -318,3 +321,14 @@ class _Fitting:
             "continuum": values[NORM] * slopes[:, NORM],
             "background": slopes[:, behind] @ values[behind],
         }
+
+
+def _after_search(sigmas: float, lengths: float) -> float:
+    """A peak's significance, where noise had so many correlation lengths to make one in.
+
+    The chance grows by the expected number of upcrossings of that level (Rice's formula).
+    """
+    crossings = np.log(lengths / (2 * np.pi)) - sigmas**2 / 2
+    return max(
+        0.0, -float(special.ndtri_exp(min(np.logaddexp(special.log_ndtr(-sigmas), crossings), 0)))
+    )

@@ -52,6 +52,7 @@ def open_product(location: str) -> xr.Dataset:
     product = xr.open_zarr(
         _guarded(location), consolidated=False, zarr_format=3, decode_timedelta=False
     )
+    product = product[[name for name in variables if name in product.variables]]
     product.encoding["source"] = location
     return product
 
@@ -127,3 +128,8 @@ class _Guarded(WrapperStore[Store]):
             fault = "missing. Run" if value is None else "damaged. Delete it, and run"
             raise StoreError(f"{self._location}/{key} is {fault} {_REPAIR}")
         return value
+
+
+def open_model_product(store: str, name: str) -> xr.Dataset:
+    """One product of the store that `--model` names."""
+    return open_product(f"{product_input('model', store, name).path}/{name}")

@@ -17,7 +17,7 @@ from sift_dask.core.products import SpectralAxis, grid_of
 from sift_dask.core.response import Response, check_channels, combine
 from sift_dask.core.shapes import Region
 from sift_dask.formats.fitsfile import FitsFile
-from sift_dask.formats.ogip import Spectrum, read_response, read_spectrum
+from sift_dask.formats.ogip import Spectrum, check_telescope, read_response, read_spectrum
 from sift_dask.formats.regions import read_regions
 from sift_dask.spectra.extraction import (
     Background,
@@ -60,11 +60,15 @@ def fit(
                 f"{rmf} has {len(found.channels.low):,} channels, and {path} has "
                 f"{len(source.counts):,}. Give a response that was made for these channels"
             )
+        for file in filter(None, (rmf, arf)):
+            check_telescope(FitsFile.prepare(file, context.scratch), source)
         return replace(
             found, matrix=sparse.csr_array(found.matrix @ sparse.diags_array(source.areascal))
         ).as_dataset()
 
     def spectra(context: Context) -> xr.Dataset:
+        if behind:
+            check_telescope(FitsFile.prepare(behind, context.scratch), source)
         return _as_product(
             source,
             _read_spectrum(behind) if behind else None,

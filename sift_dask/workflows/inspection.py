@@ -1,4 +1,4 @@
-"""Look into a store: `sift info` and `sift.wcs`."""
+"""Look into a store: `sift info`, `sift similar` and `sift.wcs`."""
 
 import math
 import os
@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import fsspec
+import numpy as np
 import xarray as xr
 from astropy.wcs import WCS
 from dask.utils import format_bytes
@@ -16,7 +17,7 @@ from sift_dask.core.products import cutout_wcs, part_of_grid
 from sift_dask.reporting.summary import provenance_facts
 from sift_dask.store.chunks import faults
 from sift_dask.store.layout import WORK
-from sift_dask.store.reading import finished_products, open_product, stale_products
+from sift_dask.store.reading import finished_products, open_product, open_store, stale_products
 
 
 def wcs(product: xr.Dataset | xr.DataTree, source: str | int | None = None) -> WCS:
@@ -75,3 +76,32 @@ def _lines(location: str) -> Iterator[str]:
         yield from (f"  {label}: {fact}" for label, fact in facts.items() if fact)
     for folder in sorted(Path(root).glob(f"{WORK}/*-*")):
         yield f"\n{folder.name.split('-')[0]} (unfinished: run its command again to resume)"
+
+
+def similar(store: str | os.PathLike[str], source: str | int, count: int = 10) -> xr.Dataset:
+    """The `count` sources nearest to one in the embedding, with their `distance` and `label`."""
+    run = open_store(store)
+    if "clusters" not in run.children:
+        raise InputError(f"{store} has no clusters. Run sift population or sift cluster first")
+    latent, names = (
+        run["embedding"].latent,
+        np.array(run["embedding"].source.values.tolist(), str),
+    )
+    rows = np.flatnonzero(names == str(source))
+    if not len(rows) or latent[rows[0]].isnull().any():
+        raise InputError(
+            f"{store} has no usable source named {source}. Export its clusters to see the names"
+        )
+    if len(rows) > 1:
+        raise InputError(
+            f"{store} has {len(rows)} sources named {source}. Give them distinct names"
+        )
+    distance = np.sqrt(((latent - latent[rows[0]]) ** 2).sum("dim", skipna=False).values)
+    distance[rows[0]] = np.nan
+    order = np.argsort(distance)[: min(max(count, 0), int(np.isfinite(distance).sum()))]
+    found = run["clusters"].to_dataset()[["label"]].isel(source=order)
+    return (
+        found.assign(distance=("source", distance[order]))
+        .assign_coords(source=names[order])
+        .compute()
+    )

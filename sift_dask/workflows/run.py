@@ -15,7 +15,14 @@ from sift_dask.core.errors import StoreError
 from sift_dask.core.schema import PRODUCTS
 from sift_dask.store.layout import QUEUE
 from sift_dask.store.provenance import Input, Recipe
-from sift_dask.store.reading import finished_products, open_product, open_store, stale_products
+from sift_dask.store.reading import (
+    finished_products,
+    open_model_product,
+    open_product,
+    open_store,
+    product_input,
+    stale_products,
+)
 from sift_dask.store.writer import DATA_ROLE, Writer, check_destination, lock_store
 from sift_dask.workflows.dry_run import Estimate, describe_run
 from sift_dask.workflows.options import RunOptions
@@ -151,3 +158,13 @@ def _check_owner(writer: Writer, steps: Sequence[Step], options: RunOptions) -> 
             "Choose another -o, or replace it with --overwrite"
         )
     return bool(others)
+
+
+def copied_step(store: str, name: str) -> Step:
+    """A product that is taken as it is from the store that `--model` names."""
+    return Step(
+        name,
+        lambda _: open_model_product(store, name).compute(),
+        {},
+        [product_input("model", store, name)],
+    )
