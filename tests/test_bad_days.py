@@ -114,7 +114,7 @@ def test_a_slip_in_pixel_is_refused_at_once(sky, events, store):
     with pytest.raises(sift.InputError, match="times finer than any tile"):
         sift.mosaic(store, band=sky.bands, pixel="0.04arcsec", quiet=True)
     with pytest.raises(sift.InputError, match="past the limits"):
-        sift.cube(events, store, pixel="3mas", quiet=True)
+        sift.cube(events, store.with_name("b.zarr"), pixel="3mas", quiet=True)
     assert not (store / "mosaic").exists()
 
 

@@ -38,7 +38,7 @@ def test_a_calorimeters_cube_keeps_every_count(athena):
     ("where", "expected"),
     [
         ({"y": 70, "x": 3}, [f"{i}.1.0" for i in range(4)]),
-        ({"energy": 600}, ["2.0.0", "2.0.1", "2.1.0", "2.1.1"]),
+        ({"energy": 300}, ["1.0.0", "1.0.1", "1.1.0", "1.1.1"]),
     ],
 )
 def test_a_query_reads_only_its_own_chunks(athena, monkeypatch, where, expected):

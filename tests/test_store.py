@@ -47,12 +47,12 @@ def fail_after(monkeypatch, owner, name, calls, error=KeyboardInterrupt, when=la
     return seen
 
 
-def is_counts(array, *_):
-    return array.ndim == 3
+def is_counts(writer, *_):
+    return writer.folder.name == "counts"
 
 
 def test_an_unfinished_product_opens_with_no_reader(events, store, monkeypatch):
-    fail_after(monkeypatch, chunks, "_write_chunk", 2, when=is_counts)
+    fail_after(monkeypatch, chunks._NumberWriter, "__call__", 2, when=is_counts)
     with pytest.raises(KeyboardInterrupt):
         sift.cube(events, store, quiet=True)
     with pytest.raises(sift.StoreError, match="no finished product"):
@@ -88,10 +88,10 @@ def test_a_lost_file_raises_and_a_rerun_repairs_it(copy, events, counts, lost):
 
 def test_a_rerun_writes_only_the_missing_chunks(events, store, counts, monkeypatch):
     with monkeypatch.context() as patch, dask.config.set(num_workers=1):
-        fail_after(patch, chunks, "_write_chunk", 3, OSError("No space left"), is_counts)
+        fail_after(patch, chunks._NumberWriter, "__call__", 3, OSError("No space left"), is_counts)
         with pytest.raises(OSError, match="No space"):
             sift.cube(events, store, quiet=True)
-    written = fail_after(monkeypatch, chunks, "_write_chunk", 99, when=is_counts)
+    written = fail_after(monkeypatch, chunks._NumberWriter, "__call__", 99, when=is_counts)
     cube = sift.cube(events, store, quiet=True)["cube"]
     assert len(written) == cube.counts.data.npartitions - 3 == 1
     assert cube.counts.sum() == counts.sum()

@@ -272,10 +272,7 @@ def quiet_cluster(host: str, *, dashboard: str | None = None, **options: Any) ->
     """Without a dashboard a scheduler still serves HTTP, by default on every interface."""
     http = {"dashboard": bool(dashboard), "dashboard_address": dashboard or "127.0.0.1:0"}
     allocator = {f"distributed.nanny.pre-spawn-environ.{k}": v for k, v in ALLOCATOR.items()}
-    # Workers inherit Dask's settings, in which the engine of this run has no place.
-    with dask.config.set(
-        {"scheduler": None, "distributed.worker.profile.enabled": False, **allocator}
-    ):
+    with dask.config.set({"distributed.worker.profile.enabled": False, **allocator}):
         return LocalCluster(
             host=host,
             dashboard_address=None,

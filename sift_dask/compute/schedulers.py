@@ -4,10 +4,12 @@ import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
 import dask
+import dask.threaded
 from dask.system import CPU_COUNT
 from threadpoolctl import threadpool_limits
 
@@ -17,6 +19,7 @@ from sift_dask.compute.progress import Reporter
 from sift_dask.core.errors import InputError
 
 OWN = ("threads", "local")
+_ENGINE: ContextVar[Engine | None] = ContextVar("engine", default=None)
 
 
 @contextmanager
@@ -27,7 +30,8 @@ def start_engine(scheduler: str | None, reporter: Reporter, folder: Path) -> Ite
     """
     with ExitStack() as stack:
         engine = _start(scheduler, reporter, folder, stack)
-        stack.enter_context(dask.config.set(scheduler=engine.get))
+        stack.callback(_ENGINE.reset, _ENGINE.set(engine))
+        stack.enter_context(dask.config.set(scheduler=_get))
         # Tasks already fill the cores, and sums then come in one order on every scheduler.
         stack.enter_context(threadpool_limits(1, "blas"))
         yield engine
@@ -49,6 +53,13 @@ def profile_of(scheduler: str | None) -> Profile | None:
 
 def thread_count() -> int:
     return int(dask.config.get("num_workers", None) or CPU_COUNT)
+
+
+def _get(graph: Any, keys: Any, **options: Any) -> Any:
+    """Dask's settings are pickled for every worker that starts or restarts, and an engine cannot
+    be."""
+    engine = _ENGINE.get()
+    return (engine.get if engine else dask.threaded.get)(graph, keys, **options)
 
 
 def _start(scheduler: str | None, reporter: Reporter, folder: Path, stack: ExitStack) -> Engine:
