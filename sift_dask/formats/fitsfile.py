@@ -32,9 +32,8 @@ class FitsFile:
     @classmethod
     def prepare(cls, name: Path, scratch: Path) -> "FitsFile":
         """Inflate a gzipped file into `scratch`, once."""
-        with name.open("rb") as file:
-            if file.read(2) != b"\x1f\x8b":
-                return cls(name, name.resolve())
+        if not is_gzipped(name):
+            return cls(name, name.resolve())
         plain = scratch / f"{hashlib.sha256(bytes(name.resolve())).hexdigest()[:16]}.fits"
         if not plain.exists():
             try:
@@ -152,6 +151,13 @@ class Planes:
             self.pixels.read(full, dtype or self.exact_type), present, range(len(present))
         )
         return block.reshape(window_shape(window))
+
+
+def is_gzipped(path: Path) -> bool:
+    if path.is_dir():
+        return False
+    with path.open("rb") as file:
+        return file.read(2) == b"\x1f\x8b"
 
 
 def image_hdus(hdus: fits.HDUList, axes: int) -> list[int]:

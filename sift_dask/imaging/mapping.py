@@ -1,5 +1,6 @@
 """Where an output grid's pixels lie in a tile, as polynomials over patches of the grid."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -13,6 +14,7 @@ _NODES = 7
 _TOLERANCE = 1e-5
 """Input pixels, and shares of an output pixel where that is the smaller."""
 _MARGIN = 3
+_RING = np.array([each(np.arange(16) * np.pi / 8) for each in (np.cos, np.sin)])
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,21 @@ def patches(target: Projection, window: Window, tile: Footprint, most: int) -> I
         yield from patches(
             target, (half, window[1]) if axis == 0 else (window[0], half), tile, most
         )
+
+
+def around(target: Projection, window: Window, tile: Footprint) -> Window:
+    """The part of a much wider `window` that a tile can reach, which spares halving down to it."""
+    axes = target.frame.east_north(tile.centre).T
+    ring = tile.centre[:, None] + 1.1 * np.tan(tile.radius) * axes @ _RING
+    y, x = target.to_pixels(ring / np.linalg.norm(ring, axis=0))[::-1]
+    # By a pole or a seam the ring is no longer round, and holds nothing.
+    if not np.ptp(y) / 2 < np.ptp(x) < 2 * np.ptp(y):
+        return window
+    part = tuple(
+        slice(max(own.start, math.floor(at.min()) - 1), min(own.stop, math.ceil(at.max()) + 2))
+        for own, at in zip(window, (y, x), strict=True)
+    )
+    return part if min(window_shape(part)) > 0 else window
 
 
 def _apart(sky: Array, tile: Footprint) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from sift_dask.core.arrays import Array, Window, window_shape, windows
 from sift_dask.core.beam import ARCSEC, Beam
 from sift_dask.core.sky import Frame, Projection
-from sift_dask.imaging.mapping import Patch, patches
+from sift_dask.imaging.mapping import Patch, around, patches
 from sift_dask.imaging.overlap import integrate
 from sift_dask.imaging.smoothing import Kernel
 from sift_dask.imaging.tile import Band, Tile, cap, lattice, within
@@ -19,6 +19,8 @@ MIN_COVERAGE = 1e-5
 
 _PATCH_VALUES = 3 * 2**20
 _SEAM_SAMPLES = 32
+_FLAT = 0.2
+"""Radians: a window this small holds no piece of sky twice."""
 _KERNEL_DRIFT = 0.004
 """The share of the target's variance by which the kernel may change across one cell of a tile."""
 _MIN_CELL = 32
@@ -39,9 +41,11 @@ def render(
     """Mean surface brightness, NaN where unobserved, and the observed share; as (plane, y, x)."""
     shape = (planes.stop - planes.start, *window_shape(window))
     total, covered = np.zeros(shape, np.float32), np.zeros(shape, np.float32)
-    for tile in band.near(*cap(grid, window)):
-        source = _Source(band, tile, planes, target)
-        for patch in patches(grid, window, tile.footprint, _PATCH_VALUES // min(shape[0], 8)):
+    centre, radius = cap(grid, window)
+    for tile in band.near(centre, radius):
+        source, footprint = _Source(band, tile, planes, target), tile.footprint
+        reached = around(grid, window, footprint) if 2 * tile.radius < radius < _FLAT else window
+        for patch in patches(grid, reached, footprint, _PATCH_VALUES // min(shape[0], 8)):
             place = (slice(None), *within(patch.window, window))
             (_add_seam if patch.nodes is None else _add_patch)(
                 source, grid, patch, total[place], covered[place]

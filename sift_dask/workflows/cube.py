@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from sift_dask.core.errors import InputError
 from sift_dask.core.grid import Grid
 from sift_dask.formats.cubes import Cube, describe_xarray_cube
 from sift_dask.formats.events import EventList
-from sift_dask.formats.fitsfile import FitsFile
+from sift_dask.formats.fitsfile import FitsFile, is_gzipped
 from sift_dask.formats.maps import read_exposure, read_grid
 from sift_dask.formats.observations import describe_observation
 from sift_dask.spectra.binning import bin_events, plan_cube
@@ -105,6 +106,9 @@ def identify(role: str, sources: Sequence[Source]) -> list[Input]:
 def build_cube(sources: Sequence[Source], settings: CubeSettings, context: Context) -> xr.Dataset:
     """The lazy cube of the sources."""
     scratch = context.scratch
+    if len(packed := [each for each in sources if isinstance(each, Path) and is_gzipped(each)]) > 1:
+        inflate = partial(FitsFile.prepare, scratch=scratch)
+        context.engine.map(inflate, [each.resolve() for each in packed], "inflating inputs")
     lists, cubes, like = _describe_all(sources, settings, scratch)
     maps = [read_exposure(FitsFile.prepare(path, scratch)) for path in settings.exposure]
     if cubes:
