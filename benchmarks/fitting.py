@@ -30,7 +30,7 @@ def pulls(response: Response) -> None:
     """Only a line that is detected in every draw has pulls that no selection has bent."""
     rng, settings, rates = (
         np.random.default_rng(101),
-        LineSettings(nh=0),
+        LineSettings(),
         count_rates(response, TYCHO),
     )
     for name, seconds in (("bright", 1e5), ("faint", 2e3)):
@@ -67,7 +67,8 @@ def against_sherpa(spectrum: Path, folder: Path) -> None:
     store, answer = folder / "fit.zarr", folder / "sherpa.json"
     for errors, flags in [("covar", []), *[("conf", ["--asymmetric"])] * ("conf" in sys.argv)]:
         ours = process(
-            [*SIFT, "fit", spectrum, "-o", store, "--quiet", "--no-report", *flags], store
+            [*SIFT, "fit", spectrum, "-o", store, "--quiet", "--no-report", "--nh=0.7", *flags],
+            store,
         )
         theirs = process([*peer("sherpa_fit"), spectrum, TABLE, errors, answer], repeats=1)
         found, run = json.loads(answer.read_text()), sift.open(store)
@@ -76,9 +77,9 @@ def against_sherpa(spectrum: Path, folder: Path) -> None:
             Response.of(run["response"].to_dataset()),
         )
         start = time.perf_counter()
-        lines = fit_spectra(spectra, response, LineSettings(asymmetric=bool(flags)), None).isel(
-            category=0
-        )
+        lines = fit_spectra(
+            spectra, response, LineSettings(nh=0.7, asymmetric=bool(flags)), None
+        ).isel(category=0)
         seconds = time.perf_counter() - start
         print(
             f"\nWith errors as Sherpa's {errors}:\n  sift fit {ours}, fitting {seconds:.2f} s, C "

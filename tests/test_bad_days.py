@@ -2,6 +2,7 @@
 
 import errno
 import os
+import shutil
 import subprocess
 import sys
 
@@ -15,6 +16,7 @@ import sift_dask as sift
 from sift_dask.compute.clusters import quiet_cluster
 from sift_dask.compute.progress import Reporter
 from sift_dask.compute.schedulers import start_engine
+from sift_dask.simulate.observations import as_cube
 from sift_dask.simulate.population import survey
 from sift_dask.store import chunks
 
@@ -150,3 +152,57 @@ def test_a_recipes_typographic_minus_is_shown(tmp_path):
     (tmp_path / "r.toml").write_text('command = "fit"\nnh = \u22121\n')
     with pytest.raises(sift.InputError, match=r"line 2.*nh = \\u22121.*minus"):
         sift.run(tmp_path / "r.toml")
+
+
+def cube_of(values, units):
+    cube = as_cube(np.full((3, 4, 4), values)).drop_vars("exposure").rename(counts="values")
+    return cube.assign(values=cube["values"].assign_attrs(units=units))
+
+
+@pytest.mark.parametrize(
+    ("units", "expected"),
+    [
+        ("Jy pixel-1", 2),
+        ("count/s", 2),
+        ("counts", 2),
+        ("erg s-1 cm-2", 2),
+        ("Jy/beam", 0.5),
+        ("MJy sr-1", 0.5),
+        ("K", 0.5),
+        ("", 0.5),
+    ],
+)
+def test_joined_pixels_add_amounts_and_average_brightness(store, units, expected):
+    run = sift.cube(cube_of(0.5, units), store, pixel="7.872arcsec", quiet=True)
+    np.testing.assert_array_equal(run["cube"].intensity, np.full((3, 2, 2), expected))
+
+
+@pytest.mark.parametrize(
+    ("value", "pixel", "words"),
+    [
+        (10**9, "7.872arcsec", r"over 2\^31"),
+        (1, "3936arcsec", "less than one --pixel"),
+        (1e-50, None, "single precision"),
+    ],
+)
+def test_a_cube_that_cannot_be_held_is_refused(store, value, pixel, words):
+    with pytest.raises(sift.InputError, match=words):
+        sift.cube(cube_of(value, ""), store, pixel=pixel, quiet=True)
+
+
+def test_files_that_are_cut_short_say_so(sky, events, store, tmp_path):
+    (tmp_path / "cut.csv").write_text(sky.catalogue.read_text().rpartition(".")[0][:-1])
+    (tmp_path / "cut.fits").write_bytes(events.read_bytes()[:4000])
+    with pytest.raises(sift.InputError, match=r"line 9.*truncated"):
+        sift.cutouts(tmp_path / "cut.csv", store, band=sky.bands)
+    with pytest.raises(sift.InputError, match="truncated"):
+        sift.cube(tmp_path / "cut.fits", store)
+
+
+def test_brackets_in_a_folder_are_no_pattern(sky, store):
+    (tiles := store.parent / "v [2]" / "a" / "b").mkdir(parents=True)
+    shutil.copy(sky.catalogue.with_name("far_0.fits"), tiles)
+    run = sift.mosaic(
+        store, band={"a": f"{store.parent}/v [2]/**/*.fits"}, quiet=True, report=False
+    )
+    assert run["tiles"].sizes["tile"] == 1

@@ -267,7 +267,7 @@ def test_real_spectra_are_fitted_with_their_own_links(data, tmp_path):
 
 def test_a_real_cube_runs_through_to_lines(data, store):
     folder = data / "xray/cube_g310"
-    options = {"arf": folder / "SNR-circle.arf", "nh": 2.5, "quiet": True}
+    options = {"arf": folder / "SNR-circle.arf", "quiet": True}
     with pytest.raises(sift.InputError, match=r"1,024 channels, and .* has 341"):
         sift.segment(
             next(folder.glob("*.gz")),

@@ -85,7 +85,7 @@ def cluster(vectors: Vectors, /, *, store: Store, **options: Any) -> None:
 
 @app.command
 def similar(store: str, source: str, /, *, count: int = 10) -> None:
-    """List the sources most like a named one, with their distance and cluster."""
+    """List the sources most like a named one: name, distance and cluster, between tabs."""
     found = sift.similar(store, source, count)
     for name, distance, label in zip(
         found.source.values, found.distance.values, found.label.values, strict=True

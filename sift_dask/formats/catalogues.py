@@ -277,10 +277,14 @@ def _typed(column: TableColumn) -> TableColumn:
     if column.values.dtype.kind != "U" or _mixes_marks(column.values):
         return column
     cells = [plain_number(cell) for cell in column.values.tolist()]
-    if any(re.fullmatch(r"0\d+|\d{16,}|.*_.*", cell) for cell in cells) or not any(cells):
+    if any(re.fullmatch(r"0\d+|\d{16,}|.*_.*", cell) for cell in cells) or not any(
+        cell.strip("-") for cell in cells
+    ):
         return column
     try:
-        numbers = np.array([float(cell or "nan") for cell in cells])
+        numbers = np.array(
+            [np.nan if cell in ("", "-", "--", "---") else float(cell) for cell in cells]
+        )
     except ValueError:
         return column
     whole = all(re.fullmatch(r"[-+]?\d+", cell) for cell in cells)

@@ -60,11 +60,11 @@ class FitsFile:
             with hdus:
                 last = hdus[-1].fileinfo()
                 # Some writers leave off the padding of the last block.
-                if (
-                    whole
-                    and last["datLoc"] + min(last["datSpan"], hdus[-1].size)
-                    > self.path.stat().st_size
-                ):
+                short = (
+                    last["datLoc"] + min(last["datSpan"], hdus[-1].size) > self.path.stat().st_size
+                )
+                file.seek(last["datLoc"] + last["datSpan"])
+                if whole and (short or file.read(8) == b"XTENSION"):
                     raise InputError(f"{self.name} is cut short (truncated). Fetch it again")
                 yield hdus
 

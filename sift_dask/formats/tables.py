@@ -52,6 +52,8 @@ def read_table(path: Path, header_of: Callable[[list[str]], Sequence[int] | None
     """
     with path.open("rb") as file:
         start = file.read(64).removeprefix(b"\xef\xbb\xbf").lstrip()
+    if not path.stat().st_size:
+        raise InputError(f"{path} is empty. Check the file")
     if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise InputError(f"{path} is a spreadsheet or an archive. Save the table as CSV (UTF-8)")
     kind = next((kind for mark, kind in _SIGNATURES.items() if start.startswith(mark)), None)
@@ -174,6 +176,12 @@ def _read_text(
                 f"{path}, line {header + number + 1}: {len(cells)} fields, where the header has "
                 f"{len(names)}. Put quotes around a value that holds the separator {separator!r}"
             )
+    whole = [len(cells) >= len(names) for _, cells in records]
+    if lines[-1].strip() and len(whole) > 1 and all(whole[:-1]) and not whole[-1]:
+        raise InputError(
+            f"{path}, line {header + records[-1][0] + 1}: the file ends within this row, as if it "
+            "were cut short (truncated). Fetch it again, or complete the row"
+        )
     rows = [(cells + [""] * len(names))[: len(names)] for _, cells in records]
     units = [""] * len(names)
     first = [rows[0][i].strip("()[]") for i in needed] if rows else []

@@ -150,7 +150,11 @@ def _describe_all(
     batches = [paths[i : i + size] for i in range(0, len(paths), size)]
     return [
         each
-        for batch in map(partial(_describe_batch, scratch, mask), batches, "reading headers")
+        for batch in map(
+            partial(_describe_batch, scratch, mask),
+            batches,
+            f"reading {len(paths):,} header{'s' * (len(paths) > 1)}",
+        )
         for each in batch
     ]
 

@@ -45,8 +45,9 @@ class Panel:
         with matplotlib.rc_context(_STYLE):
             figure = self.draw()
             for path in paths:
+                figure.savefig(drawn := io.BytesIO(), format=path.suffix[1:].lower(), dpi=_FILE_DPI)
                 with replacing(path) as partial:
-                    figure.savefig(partial, dpi=_FILE_DPI)
+                    partial.write_bytes(drawn.getvalue())
 
     def data_url(self) -> str:
         from matplotlib.backends.backend_agg import FigureCanvasAgg

@@ -30,6 +30,7 @@ class _Tally(NamedTuple):
     """Of one chunk."""
 
     whole_numbers: bool
+    largest: float
     spectrum: Array
     filled: Array
     """For each channel, its pixels that are not blank."""
@@ -48,16 +49,24 @@ def take_census(cube: Cube) -> Census:
         spectrum[channels] += tally.spectrum
         filled[channels] += tally.filled
         pixels[:, y, x] |= np.unpackbits(tally.pixels, axis=2, count=x.stop - x.start).view(bool)
+    largest = max(each.largest for each in tallies)
+    if largest and not 1e-30 < largest < 1e30:
+        raise InputError(
+            f"{cube.name} has values of up to {largest:.2g}, which single precision cannot hold. "
+            "Rescale them"
+        )
     if not occupied.any():
         raise InputError(f"{cube.name} holds only zeros and blanks. Check the file")
     usable = filled >= _USABLE_SHARE * seen.sum()
     ragged = np.flatnonzero(usable & (filled < seen.sum()))
     complete = seen & da.isfinite(data)[ragged].all(axis=0).compute() if len(ragged) else seen
     faults = {
-        "channels are widely blank, and stay out of the bands": np.sum(~usable),
-        "pixels have blanks in their spectra, and count as unobserved": np.sum(seen & ~complete),
+        "widely blank channels, which stay out of the bands": np.sum(~usable),
+        "pixels with blanks in their spectra, which count as unobserved": np.sum(seen & ~complete),
     }
-    remarks = [f"{cube.name.name}: {number:,} {what}" for what, number in faults.items() if number]
+    remarks = [
+        f"{cube.name.name} has {what}: {number:,}" for what, number in faults.items() if number
+    ]
     return Census(
         all(each.whole_numbers for each in tallies), spectrum, occupied, complete, usable, remarks
     )
@@ -77,5 +86,9 @@ def _tally(block: Array) -> _Tally:
     whole = in_range and (not floats or np.array_equal(block, np.floor(block)))
     spectrum = block.sum(axis=(1, 2), dtype=np.float64)
     return _Tally(
-        bool(whole), spectrum, filled, np.packbits([(low != 0) | (high != 0), seen], axis=2)
+        bool(whole),
+        max(-float(low.min()), float(high.max())),
+        spectrum,
+        filled,
+        np.packbits([(low != 0) | (high != 0), seen], axis=2),
     )

@@ -1,9 +1,12 @@
 """Cubes that are already binned, brought to the form of the `cube` product."""
 
 import operator
+import re
 from collections.abc import Sequence
 from functools import reduce
+from pathlib import Path
 
+import dask.array as da
 import numpy as np
 import xarray as xr
 
@@ -35,10 +38,11 @@ def import_cubes(
     dims = (first.axis.name, "y", "x")
     if all(_holds_counts(c, s, settings) for c, s in zip(cubes, censuses, strict=True)):
         name, units = "counts", "count"
+        kind = np.int64 if len(cubes) > 1 or factor > 1 else np.int32
         data = reduce(
             operator.add,
             (
-                each.data.rechunk(CUBE_CHUNKS).map_blocks(_as_counts, dtype=np.int32)
+                da.map_blocks(_as_counts, kind, each.data.rechunk(CUBE_CHUNKS), dtype=kind)
                 for each in cubes
             ),
         )
@@ -64,10 +68,14 @@ def import_cubes(
     spectrum = sum(each.spectrum for each in censuses)
     if factor > 1:
         cube, grid = (
-            _binned(cube, factor, added=name == "counts" or "/pix" in units.lower()),
+            _binned(cube, factor, added=name == "counts" or _is_per_pixel(units)),
             grid.binned(factor),
         )
         spectrum = spectrum if name == "counts" else cube[name].sum(["y", "x"]).data
+    if cube[name].dtype == np.int64:
+        cube[name] = cube[name].copy(
+            data=da.map_blocks(_fitted, first.name, cube[name].data, dtype=np.int32)
+        )
     cube["usable"] = (dims[0], np.all([each.usable for each in censuses], axis=0))
     return cube.assign(spectrum=(dims[0], spectrum, {"units": units})).assign_attrs(
         {"object": "", "instrument": "", **first.attrs},
@@ -105,19 +113,41 @@ def binning_factor(cube: Cube, pixel: float | None) -> int:
             f"{cube.name} has pixels of {own}, and --pixel is no whole multiple of that. "
             "Give one that is, or give the event list"
         )
+    if ratio > max(cube.grid.shape) + 0.5:
+        raise InputError(
+            f"{cube.name} is {max(cube.grid.shape) * cube.grid.pixel:.4g} arcsec across, which is "
+            "less "
+            "than one --pixel. Check its unit"
+        )
     return round(ratio)
 
 
-def _as_counts(block: Array) -> Array:
+def _is_per_pixel(units: str) -> bool:
+    """Whether values are amounts in a pixel, which add up, rather than surface brightness."""
+    text = units.lower()
+    amount = re.match(r"[^a-z]*(counts?|cts?|ph(otons?)?|[mukn]?jy|erg|w)\b", text)
+    return "pix" in text or bool(amount and not re.search("sr|ster|beam|bm|arc|deg|rad", text))
+
+
+def _fitted(name: Path, counts: Array) -> Array:
+    if counts.max(initial=0) > np.iinfo(np.int32).max:
+        raise InputError(
+            f"{name}: a cell would hold over 2^31 counts. Use smaller pixels, or fewer inputs"
+        )
+    return counts.astype(np.int32)
+
+
+def _as_counts(kind: type, block: Array) -> Array:
     return (np.where(np.isfinite(block), block, 0) if block.dtype.kind == "f" else block).astype(
-        np.int32
+        kind
     )
 
 
 def _holds_counts(cube: Cube, census: Census, settings: CubeSettings) -> bool:
     if settings.values == "counts" and not census.whole_numbers:
         raise InputError(
-            f"{cube.name} holds fractions or negative values, so they are not counts. "
+            f"{cube.name} holds fractions, negative values or some over 2^31, which are not "
+            "counts. "
             "Drop --values counts"
         )
     if settings.values != "auto":

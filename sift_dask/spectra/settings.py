@@ -51,8 +51,8 @@ class LineSettings(Settings):
     lines: Literal["paper", "iron"] | list[Line] = "paper"
     """The lines to fit: `paper` (Si, S, Ar, Ca and Fe K), `iron` (Fe, Cr and Mn), or in a recipe
     or Python a list of your own."""
-    nh: Annotated[float, Field(ge=0, le=100)] | Literal["free"] = 0.7
-    """The absorbing column in 1e22 cm^-2, or `free` to fit it. The default is Tycho's."""
+    nh: Annotated[float, Field(ge=0, le=100)] | Literal["free"] = "free"
+    """The absorbing column in 1e22 cm^-2, or `free` to fit it. A wrong one invents lines."""
     absorb_lines: bool = False
     """Absorb the lines too, so that their fluxes are those at the source rather than as
     observed."""

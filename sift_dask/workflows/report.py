@@ -2,7 +2,6 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import xarray as xr
 
@@ -11,9 +10,6 @@ from sift_dask.core.errors import InputError
 from sift_dask.core.files import replacing
 from sift_dask.store.provenance import digest
 from sift_dask.store.reading import open_store
-
-if TYPE_CHECKING:
-    from sift_dask.reporting.page import Page
 
 FIGURE_FORMATS = ("png", "pdf")
 _MARK = '<meta name="generator" content="sift_dask'
@@ -28,12 +24,15 @@ def report(
 ) -> Path:
     """Write a store's report again and, into the folder `figures`, each figure as PNG and PDF."""
     check_report_path(store, overwrite=overwrite)
-    page, path = _write(store, open_store(store), None), report_path(store)
+    run = open_store(store)
     if figures is not None:
+        from sift_dask.reporting.pages import page_of
+
         Path(figures).mkdir(parents=True, exist_ok=True)
-        for panel in page.panels:
+        for panel in page_of(run, os.fspath(store)).panels:
             panel.save(*(Path(figures) / f"{panel.name}.{kind}" for kind in FIGURE_FORMATS))
-    return path
+    _write(store, run, None)
+    return report_path(store)
 
 
 def report_path(store: str | os.PathLike[str]) -> Path:
@@ -63,14 +62,13 @@ def refresh_report(root: Path, run: xr.DataTree, product: str, *, quiet: bool) -
     _write(root, run, product)
 
 
-def _write(store: str | os.PathLike[str], run: xr.DataTree, product: str | None) -> "Page":
+def _write(store: str | os.PathLike[str], run: xr.DataTree, product: str | None) -> None:
     from sift_dask.reporting.pages import last_product, page_of
 
     product = product or last_product(run, os.fspath(store))
     page = page_of(run, os.fspath(store), product)
     with replacing(report_path(store)) as partial:
         partial.write_text(page.html(_stamp(run, product)), encoding="utf-8")
-    return page
 
 
 def _stamp(run: xr.DataTree, product: str) -> str:

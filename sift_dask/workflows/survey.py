@@ -194,7 +194,7 @@ def _readable(
 
 
 def _expand(flag: str, patterns: Mapping[str, Sequence[str]]) -> dict[str, list[Path]]:
-    """Each name's files. A path that exists is taken as it is, brackets and all."""
+    """Each name's files. The part of a path that exists is taken as it is, brackets and all."""
     files = {}
     for name, own in patterns.items():
         found: dict[Path, None] = {}
@@ -204,10 +204,10 @@ def _expand(flag: str, patterns: Mapping[str, Sequence[str]]) -> dict[str, list[
                 matches = [each for each in path.iterdir() if _FITS_NAMES.search(each.name)]
             elif path.exists():
                 matches = [path]
-            elif path.parent.is_dir():
-                matches = list(path.parent.glob(path.name))
             else:
-                matches = [Path(each) for each in glob.glob(str(path), recursive=True)]  # noqa: PTH207
+                folder = next(each for each in path.parents if each.is_dir())
+                below = glob.glob(str(path.relative_to(folder)), root_dir=folder, recursive=True)  # noqa: PTH207
+                matches = [folder / each for each in below]
             matches = [each for each in matches if each.is_file() and not each.name.startswith(".")]
             if not matches:
                 raise InputError(f"--{flag} {name}={pattern}: no file matches. Check the path")
