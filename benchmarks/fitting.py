@@ -26,13 +26,10 @@ DRAWS = 200
 TABLE = Path(sift.__file__).parent / "data" / "xsect_tbabs_wilm.fits"
 
 
-def pulls(response: Response) -> None:
+def pulls(response: Response, settings: LineSettings) -> None:
     """Only a line that is detected in every draw has pulls that no selection has bent."""
-    rng, settings, rates = (
-        np.random.default_rng(101),
-        LineSettings(),
-        count_rates(response, TYCHO),
-    )
+    rng, rates = np.random.default_rng(101), count_rates(response, TYCHO, nh=0.7)
+    print(f"\nWith --nh {settings.nh}, where it is 0.7")
     for name, seconds in (("bright", 1e5), ("faint", 2e3)):
         lines = fit_spectra(
             as_spectra(rng.poisson(rates * seconds, (DRAWS, len(rates))), response, seconds),
@@ -56,7 +53,7 @@ def pulls(response: Response) -> None:
                     f"  {line:12} {quantity:9} mean {mean:+.2f}, rms {rms:.2f}, detected "
                     f"{int(own.detected.sum()):3}: {met}"
                 )
-    plain = count_rates(response, {}) * 1e5
+    plain = count_rates(response, {}, nh=0.7) * 1e5
     lines = fit_spectra(
         as_spectra(rng.poisson(plain, (DRAWS, len(plain))), response, 1e5), response, settings, None
     )
@@ -105,14 +102,12 @@ def main() -> None:
             against_sherpa(spectrum, Path(scratch))
         else:
             print("against Sherpa (NOT RUN: it is not installed)")
-        pulls(
-            read_response(
-                *(
-                    FitsFile.prepare(spectrum.with_suffix(each), Path(scratch))
-                    for each in (".rmf", ".arf")
-                )
-            )
+        files = (
+            FitsFile.prepare(spectrum.with_suffix(each), Path(scratch)) for each in (".rmf", ".arf")
         )
+        response = read_response(*files)
+    for settings in (LineSettings(), LineSettings(nh=0.7)):
+        pulls(response, settings)
 
 
 if __name__ == "__main__":

@@ -27,7 +27,7 @@ from sift_dask.simulate.population import CLASSES, survey
 from sift_dask.simulate.remnant import remnant
 
 GPU = torch.cuda.is_available()
-DEVICE = "cuda:0" if GPU else "cpu"
+DEVICE = "cuda" if GPU else "cpu"
 EPOCHS = 40 if GPU else 3
 
 

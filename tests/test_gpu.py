@@ -1,6 +1,7 @@
 """Where networks run. The last tests need a GPU; the others stand in for one."""
 
 import sys
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import wraps
 
 import numpy as np
@@ -165,9 +166,9 @@ def test_a_cluster_without_workers_is_not_waited_for_without_end(events, store, 
 @needs_gpu
 @pytest.mark.parametrize("network", NETWORKS)
 def test_cuda_graphs_train_as_plain_steps_do(network, monkeypatch):
-    replayed = losses(network, "cuda:0")
+    replayed = losses(network, "cuda")
     monkeypatch.setattr(hardware, "_WARM_UP", 10**9)
-    np.testing.assert_allclose(replayed, losses(network, "cuda:0"), rtol=0.03)
+    np.testing.assert_allclose(replayed, losses(network, "cuda"), rtol=0.03)
 
 
 @needs_gpu
@@ -192,3 +193,14 @@ def test_a_gpu_finds_the_classes_and_the_cpu_can_apply_its_model(sky, store, tmp
         sky.catalogue, tmp_path / "b.zarr", device="cpu", model=store, **options
     )
     np.testing.assert_allclose(again["embedding"].latent, run["embedding"].latent, atol=0.02)
+
+
+def test_tasks_in_one_process_take_the_first_free_gpu(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    with ThreadPoolExecutor(1) as pool, hardware._free_gpu() as first:
+        with hardware._free_gpu() as second:
+            third = hardware._free_gpu()
+            waiting = pool.submit(third.__enter__)
+            assert not wait([waiting], 0.05).done
+        assert (first, second, waiting.result()) == (0, 1, 1)
+        third.__exit__(None, None, None)

@@ -128,6 +128,7 @@ def test_importing_the_queues_leaves_ctrl_c_alone():
 def test_the_pool_follows_the_work(written, tmp_path, monkeypatch):
     live, retired, now = {}, [], [1.0]
     monkeypatch.setattr(pool.time, "monotonic", lambda: now[0])
+    monkeypatch.setattr(pool, "listed_jobs", lambda system: None)
     monkeypatch.setattr(pool.Job, "submit", lambda job: live.update({job.name: 1}))
     monkeypatch.setattr(pool.Job, "cancel", lambda job: live.pop(job.name))
     jobs = pool.Pool(

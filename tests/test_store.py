@@ -262,3 +262,25 @@ def test_a_later_format_is_refused(copy):
 def test_a_dry_run_writes_nothing(events, store, command):
     assert "model: computing" in command("segment", events, "-o", store, "--dry-run")[1]
     assert not list(store.parent.iterdir())
+
+
+@pytest.mark.parametrize("stopped", [False, True])
+def test_what_was_made_from_a_lost_model_is_made_again(copy, events, monkeypatch, stopped):
+    old = (copy / "bands/zarr.json").stat()
+    shutil.rmtree(copy / "model")
+    (copy / "segments/old").touch()
+    if stopped:
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            fail_after(
+                patch,
+                chunks._NumberWriter,
+                "__call__",
+                0,
+                when=lambda w, *_: w.folder.name == "label",
+            )
+            sift.segment(events, copy, quiet=True, report=False)
+        assert not (copy / "model").exists()
+        fail_after(monkeypatch, Optimiser, "step", 0)
+    assert "model" in sift.segment(events, copy, quiet=True, report=False).children
+    assert not (copy / "segments/old").exists()
+    assert (copy / "bands/zarr.json").stat().st_mtime_ns == old.st_mtime_ns

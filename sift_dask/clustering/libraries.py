@@ -1,5 +1,6 @@
 """UMAP, DBSCAN and HDBSCAN, from the CPU's libraries or from cuML."""
 
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -11,6 +12,8 @@ from scipy.spatial import KDTree
 
 from sift_dask.clustering import umap
 from sift_dask.core.arrays import Array
+
+_GPU = threading.Lock()
 
 
 class Layout(NamedTuple):
@@ -65,14 +68,13 @@ class Cuml(Library):
         model = HDBSCAN(
             min_cluster_size=min_cluster_size, min_samples=min_samples - 1, output_type="numpy"
         )
-        return np.asarray(model.fit_predict(points), int)
+        return _in_turn(model.fit_predict, points).astype(int)
 
     def dbscan(self, points: Array, eps: float, min_samples: int) -> Array:
         from cuml.cluster import DBSCAN
 
-        return np.asarray(
-            DBSCAN(eps=eps, min_samples=min_samples, output_type="numpy").fit_predict(points), int
-        )
+        model = DBSCAN(eps=eps, min_samples=min_samples, output_type="numpy")
+        return _in_turn(model.fit_predict, points).astype(int)
 
 
 def _lay_out(graph: sparse.coo_array, points: Array, layout: Layout) -> Array:
@@ -91,7 +93,12 @@ def _lay_out_on_gpu(points: Array, neighbours: int, layout: Layout) -> Array:
         build_algo="brute_force_knn",
         output_type="numpy",
     )
-    return np.asarray(model.fit_transform(points))
+    return _in_turn(model.fit_transform, points)
+
+
+def _in_turn(fit: Callable[[Array], Array], points: Array) -> Array:
+    with _GPU:
+        return np.asarray(fit(points))
 
 
 def _within(points: Array, free: Array, frontier: Array, eps: float) -> Array:

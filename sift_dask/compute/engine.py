@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import dask.threaded
 from dask.optimization import cull
@@ -27,16 +27,7 @@ class Placement(NamedTuple):
     """Where a network runs."""
 
     engine: "Engine"
-    gpus: int
-    """That each of its workers has."""
-
-    def device(self, job: int = 0) -> str:
-        """Jobs take a worker's GPUs in turn."""
-        return f"cuda:{job % self.gpus}" if self.gpus else "cpu"
-
-    @property
-    def backend(self) -> dict[str, str]:
-        return {"device": "cuda" if self.gpus else "cpu"}
+    device: Literal["cpu", "cuda"]
 
 
 class Engine(ABC):
@@ -84,10 +75,10 @@ class Engine(ABC):
     def place(self, requested: str, *, worthwhile: bool = True) -> Placement:
         """`auto` takes a GPU where there is one, and the work is `worthwhile`."""
         if requested == "cpu" or (requested == "auto" and not worthwhile):
-            return Placement(self, 0)
+            return Placement(self, "cpu")
         Engine.expect_gpu(self, requested)
         if self.gpu is None:
-            return Placement(self, 0)
+            return Placement(self, "cpu")
         if not self.gpu._gpus:
             cause = "the worker that is meant to hold a GPU has none that torch finds"
             if requested == "cuda":
@@ -95,7 +86,7 @@ class Engine(ABC):
                     f"--device cuda: {cause}. Check its driver, and its build of torch"
                 )
             self.reporter.say(f"  {cause}, so it uses its CPU")
-        return Placement(self.gpu, self.gpu._gpus)
+        return Placement(self.gpu, "cuda" if self.gpu._gpus else "cpu")
 
     def ask(self, question: Callable[[], R]) -> R:
         """What a worker answers."""

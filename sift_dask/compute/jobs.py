@@ -1,10 +1,14 @@
 """One job of a batch queue: its script, its submission and its end."""
 
 import asyncio
+import getpass
 import math
+import re
 import shlex
+import subprocess
 import sys
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -44,6 +48,13 @@ _ONE_GPU = {
     "lsf": ['-gpu "num=1"'],
     "htcondor": ["request_gpus = 1"],
 }
+_LISTS = {
+    "slurm": ["squeue", "--all", "--noheader", "--format=%i", "--user={user}"],
+    "pbs": ["qstat", "-u", "{user}"],
+    "sge": ["qstat", "-u", "{user}"],
+    "lsf": ["bjobs", "-u", "{user}"],
+    "htcondor": ["condor_q", "-af", "ClusterId"],
+}
 _NO_OUTPUT = {"pbs": ["-o /dev/null", "-e /dev/null"], "htcondor": []}
 
 
@@ -74,7 +85,7 @@ class Job:
     def __init__(self, kind: Kind, name: str, scheduler: str) -> None:
         self.name, self._kind = name, kind
         self._log, self._mark = kind.logs / f"{name}.log", kind.folder / f"{name}.ended"
-        self._job = _CLASSES[kind.profile.system](
+        self._job = _sheltered(_CLASSES[kind.profile.system])(
             scheduler=scheduler,
             name=name,
             job_name=f"sift-{kind.name}",
@@ -96,7 +107,7 @@ class Job:
 
     @property
     def number(self) -> str:
-        return str(self._job.job_id)
+        return str(self._job.job_id).partition(".")[0]
 
     def submit(self) -> None:
         path = self._kind.profile.path
@@ -123,10 +134,11 @@ class Job:
 
     def failure(self) -> str | None:
         """The last words of a job that ended by itself."""
-        if self._mark.read_text().strip() in ("", _STOPPED):
+        if self.ended and self._mark.read_text().strip() in ("", _STOPPED):
             return None
         log = self._log.read_text(errors="replace") if self._log.exists() else ""
-        return "\n".join(log.splitlines()[-_LOG_LINES:]) or "(it printed nothing)"
+        silent = f"(it left no output in {self._kind.logs}, which its node must be able to reach)"
+        return "\n".join(log.splitlines()[-_LOG_LINES:]) or silent
 
     def _quoted(self, text: str | Path) -> str:
         if not str(text).isprintable():
@@ -154,10 +166,33 @@ class Job:
             "--lifetime-stagger": f"{stagger:.0f}s",
             "--dashboard-address": LOOPBACK,
         }
+        if self._kind.name == "gpu":  # or one job would take every network, and train them in turn
+            arguments["--nthreads"] = "1"
         if self._kind.profile.tls:
             files = {"ca-file": CERTIFICATE, "cert": CERTIFICATE, "key": KEY}
             arguments |= {f"--tls-{k}": self._quoted(folder / v) for k, v in files.items()}
         return ["--no-dashboard", *(word for pair in arguments.items() for word in pair)]
+
+
+@cache
+def _sheltered(job: Any) -> Any:
+    """A terminal's Ctrl-C must not reach a submission, whose job would be left without a number."""
+    return type(
+        job.__name__, (job,), {"_call": staticmethod(partial(job._call, start_new_session=True))}
+    )
+
+
+def listed_jobs(system: str) -> set[str] | None:
+    """The numbers of the user's unfinished jobs. None if the queue is mute."""
+    command = [word.format(user=getpass.getuser()) for word in _LISTS[system]]
+    try:
+        done = subprocess.run(
+            command, capture_output=True, text=True, timeout=30, start_new_session=True
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        return None
+    answered = done.returncode == 0 or "No unfinished job" in done.stdout + done.stderr
+    return set(re.findall(r"^\s*(\d+)", done.stdout, re.M)) if answered else None
 
 
 def _queue_options(kind: Kind) -> dict[str, Any]:

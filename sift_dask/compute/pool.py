@@ -10,7 +10,7 @@ import uuid
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from sift_dask.compute.jobs import Job, Kind
+from sift_dask.compute.jobs import Job, Kind, listed_jobs
 from sift_dask.core.errors import ComputeError
 
 IDLE_SECONDS = 60
@@ -18,6 +18,8 @@ IDLE_SECONDS = 60
 SILENT_SECONDS = 20
 """After this long without any of its workers, a job that left no mark counts as killed."""
 _FALSE_STARTS = 3
+_FIRST_PAUSE, _LONGEST_PAUSE = 2.0, 60.0
+"""Seconds between questions to the queue."""
 
 
 @dataclass
@@ -26,6 +28,8 @@ class _Member:
     busy: float
     """When it was submitted, or last had work."""
     seen: float | None = None
+    missed: int = 0
+    """How often in a row the queue has not listed it."""
 
 
 class Pool:
@@ -39,7 +43,8 @@ class Pool:
         """`retire` moves the results off the workers with these names."""
         self._kind, self._scheduler, self._retire, self._say = kind, scheduler, retire, say
         self._members: list[_Member] = []
-        self._false_starts = _FALSE_STARTS - 1  # the very first job gets no second chance
+        self._false_starts, self._proven = 0, False
+        self._pause, self._asked = _FIRST_PAUSE, time.monotonic()
 
     def tend(self, tasks: int, workers: Mapping[str, int]) -> None:
         """`tasks` are unfinished; `workers` gives the number that each worker holds, by name."""
@@ -47,13 +52,15 @@ class Pool:
         wanted = min(
             jobs.max_jobs, math.ceil(tasks / jobs.cores) if self._kind.name == "cpu" else tasks
         )
+        self._ask_the_queue(now)
         for member in list(self._members):
             own = [name for name in workers if name.startswith(member.job.name)]
             if own:
-                member.seen, self._false_starts = now, 0
+                member.seen, self._false_starts, self._proven = now, 0, True
             if any(workers[name] for name in own):
                 member.busy = now
-            if member.job.ended or (member.seen and now - member.seen > SILENT_SECONDS):
+            lost = now - member.seen > SILENT_SECONDS if member.seen else member.missed > 1
+            if member.job.ended or lost:
                 self._drop(member)
                 self._check_start(member)
             elif len(self._members) > wanted and now - member.busy > IDLE_SECONDS:
@@ -71,6 +78,24 @@ class Pool:
         while self._members:
             self._drop(self._members[-1])
 
+    def _ask_the_queue(self, now: float) -> None:
+        """A job can go before it has begun, and then leaves no mark."""
+        waiting = [each for each in self._members if each.seen is None]
+        if not waiting:
+            self._pause, self._asked = _FIRST_PAUSE, now
+        elif now - self._asked > self._pause:
+            listed = listed_jobs(self._kind.profile.system)
+            for member in waiting:
+                member.missed = (
+                    0 if listed is None or member.job.number in listed else member.missed + 1
+                )
+            self._pause = (
+                _FIRST_PAUSE
+                if any(each.missed for each in waiting)
+                else min(2 * self._pause, _LONGEST_PAUSE)
+            )
+            self._asked = now
+
     def _add(self) -> Job:
         job = Job(self._kind, f"{self._kind.name}-{uuid.uuid4().hex[:8]}", self._scheduler)
         job.submit()
@@ -84,7 +109,7 @@ class Pool:
     def _check_start(self, member: _Member) -> None:
         if member.seen is None and (words := member.job.failure()):
             self._false_starts += 1
-            if self._false_starts >= _FALSE_STARTS:
+            if self._false_starts >= _FALSE_STARTS or (member.job.ended and not self._proven):
                 raise ComputeError(
                     f"{self._kind.profile.path}: job {member.job.number} ended before a worker "
                     f"joined:\n{words}\nCheck the profile's python, setup and interface"

@@ -41,6 +41,16 @@ def _one_line(text: str) -> str:
     return text
 
 
+def _without_prefixes(directives: list[str]) -> list[str]:
+    return [re.sub(r"^\s*#(SBATCH|PBS|BSUB|\$)\s+", "", each) for each in directives]
+
+
+def _address(text: str) -> str:
+    if not (match := re.fullmatch(r"[\w.-]+:(\d+)", text)) or int(match[1]) >= 2**16:
+        raise ValueError("give a host and a port, such as 127.0.0.1:8787")
+    return text
+
+
 Seconds = Annotated[float, BeforeValidator(_seconds), Field(gt=0)]
 Line = Annotated[str, AfterValidator(_one_line)]
 Lines = Annotated[list[Line], BeforeValidator(several)]
@@ -70,8 +80,8 @@ class Jobs(_Keys):
     """The queue or partition."""
     account: Line | None = None
     """The account or project to charge."""
-    directives: Lines = Field(default_factory=list)
-    """Further directives, without their prefix: `"--qos=long"`, or for HTCondor `"key = value"`."""
+    directives: Annotated[Lines, AfterValidator(_without_prefixes)] = Field(default_factory=list)
+    """Further directives: `"--qos=long"`, or for HTCondor `"key = value"`."""
     setup: Lines = Field(default_factory=list)
     """Shell commands that run before the workers, such as `"module load python"`."""
     python: Line | None = None
@@ -113,7 +123,7 @@ class Site(_Keys):
     tls: bool = True
     """Encrypt, and admit only this run's workers. If it is `false`, whoever reaches the scheduler
     can run code as you."""
-    dashboard: Annotated[str, Field(pattern=r"^[\w.-]+:\d+$")] | None = None
+    dashboard: Annotated[str, AfterValidator(_address)] | None = None
     """Where Dask's dashboard listens, such as `"127.0.0.1:8787"`. It needs bokeh. By default there
     is none."""
     wait: Seconds = Field("12h", validate_default=True)
@@ -126,6 +136,10 @@ class Profile(Site):
     path: Path
     cpu: Jobs
     gpu: Jobs | None = None
+
+    @property
+    def without_gpu(self) -> str:
+        return f"{self.path} has no [gpu] table. Add one, or use --device cpu"
 
 
 def find_profile(name: str) -> Path | None:
@@ -146,6 +160,8 @@ def read_profile(path: Path) -> Profile:
         if not isinstance(table, dict):
             raise InputError(f"{path}: {kind} is a table. Write [{kind}], with its keys below")
         own = shared | plain_keys(table, path) | ({"processes": 1} if kind == "gpu" else {})
+        for name in own.keys() & Site.model_fields.keys():
+            raise InputError(f"{path}: {name} is for all jobs. Move it to the top, above [{kind}]")
         jobs[kind] = (own, f"{path}, [{kind}]")
     site = _parsed(Site, keys, str(path))
     return Profile.model_construct(

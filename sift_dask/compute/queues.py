@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +30,7 @@ class Queue(Cluster):
     def __init__(self, kind: Kind, reporter: Reporter, stack: ExitStack) -> None:
         super().__init__(f"distributed ({kind.profile.system})", reporter, stack)
         self._kind, self.patience = kind, kind.profile.wait
-        self.without_gpu = f"{kind.profile.path} has no [gpu] table. Add one, or use --device cpu"
+        self.without_gpu = kind.profile.without_gpu
 
     @cached_property
     def gpu(self) -> "Queue | None":
@@ -62,6 +63,8 @@ class Queue(Cluster):
                 security=security,
             )
         )
+        if profile.dashboard and self._kind.name == "cpu":
+            self.reporter.say(f"  the dashboard is at {cluster.dashboard_link}")
         return self._stack.enter_context(Client(cluster, set_as_default=False))
 
     @cached_property
@@ -90,6 +93,10 @@ class Queue(Cluster):
 def start_queue(profile: Profile, folder: Path, reporter: Reporter, stack: ExitStack) -> Queue:
     """`folder`, which the workers must see, holds the keys until `stack` closes."""
     _host(profile)
+    if profile.dashboard and not find_spec("bokeh"):
+        raise InputError(
+            f"{profile.path}: the dashboard needs bokeh. Install it, or drop dashboard"
+        )
     # Left alone, these two would end the process before it could cancel its jobs.
     unhandled = [each for each in _ENDINGS[1:] if signal.getsignal(each) == signal.SIG_DFL]
     stack.enter_context(_handling(unhandled, signal.default_int_handler))
@@ -110,7 +117,7 @@ def start_queue(profile: Profile, folder: Path, reporter: Reporter, stack: ExitS
 
 def job_scripts(profile: Profile, folder: Path) -> dict[str, str]:
     """What would be submitted, for each kind of job."""
-    address = f"{'tls' if profile.tls else 'tcp'}://SCHEDULER"
+    address = f"{'tls' if profile.tls else 'tcp'}://{_host(profile)}:PORT"
     return {
         name: Job(Kind(profile, name, folder), f"{name}-0", address).script
         for name in ("cpu", "gpu")

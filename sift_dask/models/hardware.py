@@ -1,9 +1,9 @@
 """Get the most from a CPU or a GPU: threads, mixed precision and CUDA graphs."""
 
 import threading
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
 
 import torch
@@ -12,27 +12,42 @@ from torch import Tensor
 _WARM_UP = 3
 """Calls that run as they are, so that CUDA's libraries have set themselves up before a
 recording."""
-_GPUS: defaultdict[torch.device, threading.Lock] = defaultdict(threading.Lock)
+_BUSY: set[int] = set()
+_FREED = threading.Condition()
 _RECORDING = threading.Lock()
 
 
 @contextmanager
-def using(name: str, threads: int = 1) -> Iterator[torch.device]:
-    """Have a GPU to oneself, or so many threads.
+def using(kind: str, threads: int = 1) -> Iterator[torch.device]:
+    """Have one of this process's GPUs to oneself, or so many threads.
 
     Sums depend on the number of threads, so it is set here and never by the scheduler.
     """
-    device, before = torch.device(name), torch.get_num_threads()
-    torch.set_num_threads(threads)
-    try:
-        if device.type == "cuda":
+    with ExitStack() as stack:
+        stack.callback(torch.set_num_threads, torch.get_num_threads())
+        torch.set_num_threads(threads)
+        device = torch.device(kind)
+        if kind == "cuda":
+            device = torch.device(kind, stack.enter_context(_free_gpu()))
+            stack.enter_context(torch.cuda.device(device))
             # CUDA cannot record its default stream.
-            with _GPUS[device], torch.cuda.device(device), torch.cuda.stream(torch.cuda.Stream()):
-                yield device
-        else:
-            yield device
+            stack.enter_context(torch.cuda.stream(torch.cuda.Stream()))
+        yield device
+
+
+@contextmanager
+def _free_gpu() -> Iterator[int]:
+    """The first that is free: dask-cuda shows each worker every GPU, with its own first."""
+    every = set(range(torch.cuda.device_count()))
+    with _FREED:
+        _FREED.wait_for(lambda: every - _BUSY)
+        _BUSY.add(index := min(every - _BUSY))
+    try:
+        yield index
     finally:
-        torch.set_num_threads(before)
+        with _FREED:
+            _BUSY.remove(index)
+            _FREED.notify()
 
 
 def mixed_precision(device: torch.device) -> torch.autocast:

@@ -14,6 +14,7 @@ from sift_dask.core.response import Response
 from sift_dask.formats.ogip_export import ogip_files
 from sift_dask.simulate.remnant import CHANNEL_KEV, Scene
 from sift_dask.spectra.extraction import with_background
+from sift_dask.spectra.line_model import cross_section
 
 
 class Gaussian(NamedTuple):
@@ -48,11 +49,16 @@ def ccd_response(channels: int = 1024) -> Response:
 
 
 def count_rates(
-    response: Response, lines: Mapping[str, Gaussian], norm: float = 3e-3, index: float = 2.8
+    response: Response,
+    lines: Mapping[str, Gaussian],
+    norm: float = 3e-3,
+    index: float = 2.8,
+    nh: float = 0,
 ) -> Array:
-    """Counts a second in each channel, from lines on a power law that nothing absorbs."""
+    """Counts a second in each channel, from lines on a power law behind the column `nh`."""
     low, high = np.maximum(response.photons.low, 1e-3), response.photons.high
     photons = norm * (high ** (1 - index) - low ** (1 - index)) / (1 - index)
+    photons *= np.exp(-nh * cross_section(low, high))
     for centroid, width, flux in lines.values():
         photons += flux * (
             special.ndtr((high - centroid) / width) - special.ndtr((low - centroid) / width)

@@ -38,7 +38,7 @@ class Folding:
         self.matrix = (
             full[order].toarray() if len(order) * len(channels) <= _DENSE_ENTRIES else full[order]
         )
-        self.cross_section = _cross_section(self.low, self.high)
+        self.cross_section = cross_section(self.low, self.high)
 
     def continuum(self, index: float, column: float) -> Array:
         """Counts a second for a norm of 1, and their derivatives by the index and the column."""
@@ -185,7 +185,7 @@ def _absorption_table() -> tuple[Array, Array]:
     return np.log(table["ENERGY"].astype(float)), np.log(table["SIGMA"].astype(float))
 
 
-def _cross_section(low: Array, high: Array) -> Array:
+def cross_section(low: Array, high: Array) -> Array:
     """In 1e-22 cm2, averaged over each bin. Past the table it falls as the cube of the energy."""
     log_energy, (known, log_sigma) = np.log(np.linspace(low, high, 9)[1::2]), _absorption_table()
     return np.asarray(

@@ -3,7 +3,7 @@
 import fcntl
 import json
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -30,9 +30,9 @@ class Writer:
         self.root = root
         self._held: dict[str, Path] = {}
 
-    def find(self, name: str, recipe: Recipe) -> tuple[Path | None, str]:
+    def find(self, name: str, recipe: Recipe, *, published: bool = True) -> tuple[Path | None, str]:
         """The folder that holds this very product, whole; and its state, in words."""
-        for folder in (self.root / name, self._work(name, recipe) / "product"):
+        for folder in [self.root / name] * published + [self._work(name, recipe) / "product"]:
             attrs = read_attributes(str(folder)) or {}
             same = attrs.get("provenance", {}).get("key") == recipe.key
             if same and not any(chunks.faults(folder, attrs["variables"], thorough=False)):
@@ -68,15 +68,19 @@ class Writer:
         shutil.rmtree(folder.with_name("scratch"), ignore_errors=True)
         return folder
 
-    def offer(self, name: str, folder: Path) -> Path:
+    def discard(self, name: str, recipe: Recipe) -> None:
+        """Drop any unfinished work on a product."""
+        shutil.rmtree(self._work(name, recipe), ignore_errors=True)
+
+    def offer(self, name: str, folder: Path, followers: Sequence[str]) -> Path:
         """Publish a whole product, and return where it now lies.
 
-        One that replaces another is held back until `commit`, and so is all that follows it:
-        readers see the old run or the new one, never half of each.
+        One that replaces another, or whose `followers` do, is held back until `commit`, and so is
+        all after it: readers see the old run or the new one, never half of each.
         """
         if folder == self.root / name:
             return folder
-        if self._held or (self.root / name).exists():
+        if self._held or any((self.root / each).exists() for each in (name, *followers)):
             self._held[name] = folder
             return folder
         published = folder.rename(self.root / name)

@@ -129,7 +129,7 @@ def cluster_steps(
         find,
         settings.model_dump(include={"method", "seed", "sample"}, exclude_none=True),
         after=["embedding"],
-        gpu=True,
+        gpu="on request",
     )
     if settings.model is not None:
         structure = copied_step(str(settings.model), "structure")
@@ -145,7 +145,7 @@ def _library(settings: ClusterOptions, sources: int, engine: Engine) -> tuple["L
     worthwhile = min(sources, settings.sample or sources) >= _CUML_SOURCES
     if only_use or (worthwhile and (engine.name != "threads" or has_cuml())):
         place = engine.place(settings.device)
-        if place.gpus and place.engine.ask(has_cuml):
+        if place.device == "cuda" and place.engine.ask(has_cuml):
             return Cuml(), place.engine
         if only_use:
             raise InputError(

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sift_dask.compute.schedulers import profile_of, thread_count
+from sift_dask.core.errors import InputError
 from sift_dask.store.layout import QUEUE
 from sift_dask.workflows.options import RunOptions
 
@@ -32,6 +33,8 @@ def describe_run(
 ) -> Iterator[str]:
     """`found` has each product's folder, if it is up to date, and its state."""
     profile, costs = profile_of(options.scheduler), {}
+    if profile and not profile.gpu and getattr(options, "device", None) == "cuda":
+        raise InputError(f"--device cuda: {profile.without_gpu}")
     if waiting := [name for name, (folder, _) in found.items() if folder is None]:
         with tempfile.TemporaryDirectory() as scratch:
             known = estimate(Path(scratch))

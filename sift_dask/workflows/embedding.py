@@ -40,9 +40,7 @@ def learn_encoder(options: PopulationOptions, name: str, context: Context) -> xr
         sample.save(_sample(cutouts, design, name, settings.seed, context)._asdict())
     place = context.engine.place(options.device)
     if design.paper:
-        seconds = place.engine.ask(
-            partial(_time_an_epoch, design, sample, settings, place.device())
-        )
+        seconds = place.engine.ask(partial(_time_an_epoch, design, sample, settings, place.device))
         epochs = settings.epochs or EPOCHS
         context.engine.reporter.say(
             f"  {epochs:,} epochs will take about {format_time(seconds * epochs)}. Training "
@@ -50,15 +48,15 @@ def learn_encoder(options: PopulationOptions, name: str, context: Context) -> xr
         )
     seeds = np.random.SeedSequence(settings.seed).generate_state(1 if design.paper else NETWORKS)
     jobs = [
-        partial(_train, design, sample, settings.model_copy(update={"seed": seed}), place.device(i))
-        for i, seed in enumerate(seeds.tolist())
+        partial(_train, design, sample, settings.model_copy(update={"seed": seed}), place.device)
+        for seed in seeds.tolist()
     ]
     trained = place.engine.call_each(jobs, "training")
     weigh = (
         partial(ratio_weights, seed=settings.seed) if settings.ratios and not design.paper else None
     )
     weights, losses = (np.stack(each) for each in zip(*trained, strict=True))
-    encoder = place.engine.ask(partial(_complete, design, weights, sample, weigh, place.device()))
+    encoder = place.engine.ask(partial(_complete, design, weights, sample, weigh, place.device))
     product = as_dataset(encoder).assign(
         loss=(("network", "epoch"), losses[:, 0]),
         validation_loss=(("network", "epoch"), losses[:, 1]),
@@ -66,7 +64,7 @@ def learn_encoder(options: PopulationOptions, name: str, context: Context) -> xr
     made = {key: getattr(options, key) for key in ("size", "side", "find_compact")}
     made["target_beam"] = cutouts.attrs["beam"] or "none"
     return product.assign_coords(band=cutouts.band.values).assign_attrs(
-        cutouts=made, backend=place.backend
+        cutouts=made, backend={"device": place.device}
     )
 
 
@@ -85,8 +83,7 @@ def embed(options: PopulationOptions, name: str, context: Context) -> xr.Dataset
     waiting = [each for _, each in windows(shape, chunks) if batches.result(each).load() is None]
     if place.engine is not context.engine:
         context.engine.map(batches.prepare, waiting, "scaling cutouts")
-    jobs = [(each, place.device(i)) for i, each in enumerate(waiting)]
-    place.engine.map(partial(batches.embed, encoder), jobs, "embedding")
+    place.engine.map(partial(batches.embed, encoder, place.device), waiting, "embedding")
     arrays = several_from_windows(partial(batches.read, outputs), shape, chunks, outputs)
     variables = {
         key: (PRODUCTS["embedding"][key].dims.split(), array) for key, array in arrays.items()
@@ -97,7 +94,7 @@ def embed(options: PopulationOptions, name: str, context: Context) -> xr.Dataset
         for key, each in cutouts.coords.items()
         if key in ("source", "ra", "dec") or "column" in each.attrs
     }
-    attrs = {"space": space, "backend": place.backend}
+    attrs = {"space": space, "backend": {"device": place.device}}
     return xr.Dataset(variables, coords, attrs).assign(weights=product.weights.variable)
 
 
@@ -189,8 +186,8 @@ class _Batches:
         if len(rows := self.cutouts.usable(window)) and self._prepared(window).load() is None:
             self._prepared(window).save(self.cutouts.scaled(rows)._asdict())
 
-    def embed(self, encoder: Encoder, job: tuple[Window, str]) -> None:
-        (window, device), embedded = job, {}
+    def embed(self, encoder: Encoder, device: str, window: Window) -> None:
+        embedded = {}
         if len(rows := self.cutouts.usable(window)):
             prepared = self._prepared(window).load()
             embedded = encoder.embed(

@@ -45,10 +45,10 @@ def population(
 
     if trained is None:
         values = settings.part(EncoderSettings).model_dump(mode="json")
-        encoder = Step("encoder", learn, values, after=["cutouts"], gpu=True)
+        encoder = Step("encoder", learn, values, after=["cutouts"], gpu="if present")
     else:
         encoder = copied_step(str(settings.model), "encoder")
-    embedding = Step("embedding", apply, {}, after=["cutouts", "encoder"], gpu=True)
+    embedding = Step("embedding", apply, {}, after=["cutouts", "encoder"], gpu="if present")
 
     def estimate(scratch: Path) -> dict[str, Cost]:
         costs = cutout_costs(sources, settings) | embedding_costs(sources, settings)

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 
 import xarray as xr
 
+from sift_dask.compute.profiles import find_profile
+from sift_dask.compute.schedulers import OWN
 from sift_dask.core.errors import InputError
 from sift_dask.core.settings import by_name
 from sift_dask.core.toml import read_toml
@@ -80,7 +82,11 @@ def _located(folder: Path, key: str, value: Any) -> Any:
         )
 
     if key == "scheduler":
-        return place(value) if str(value).lower().endswith(".toml") else value
+        return (
+            str(find_profile(place(value)) or value)
+            if value not in OWN and ":" not in str(value)
+            else value
+        )
     if key in _GLOBS:
         return {
             name: [place(each) for each in patterns] for name, patterns in by_name(value).items()

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import xarray as xr
 
@@ -47,8 +47,8 @@ class Step:
     settings: dict[str, Any]
     inputs: Sequence[Input] = ()
     after: Sequence[str] = ()
-    gpu: bool = False
-    """Whether it asks for the `--device`."""
+    gpu: Literal["never", "on request", "if present"] = "never"
+    """When it takes one. A step that may take one can give other values each time."""
 
 
 def run_workflow(
@@ -101,17 +101,19 @@ def _run_steps(
     ):
         replacing = _check_owner(writer, steps, options)
         found = _find(writer, steps)
-        if any(step.gpu and found[step.name][0] is None for step in steps):
-            engine.expect_gpu(getattr(options, "device", "cpu"))
+        engine.expect_gpu(_device_wanted([s for s in steps if found[s.name][0] is None], options))
         folders: dict[str, Path] = {}
         for step in steps:
             recipe, (folder, state) = recipes[step.name], found[step.name]
             reporter.say(f"{step.name}: {state}")
+            followers = _learned_from(step.name, steps)
             if folder is None:
+                for name in followers:
+                    writer.discard(name, recipes[name])
                 products = {name: open_product(str(folders[name])) for name in step.after}
                 dataset = step.build(Context(products, engine, writer.scratch(step.name, recipe)))
                 folder = writer.write(step.name, recipe, dataset, engine)
-            folders[step.name] = writer.offer(step.name, folder)
+            folders[step.name] = writer.offer(step.name, folder, followers)
         unwanted = [
             name
             for name in (PRODUCTS if replacing else optional)
@@ -126,17 +128,39 @@ def _run_steps(
 
 def _find(writer: Writer, steps: Sequence[Step]) -> dict[str, tuple[Path | None, str]]:
     """Each product's folder, if it can be kept, and its state in words."""
-    recipes, found, changing = _recipes(steps), {}, set()
+    recipes, found = _recipes(steps), dict[str, tuple[Path | None, str]]()
     for step in steps:
-        folder, state = writer.find(step.name, recipes[step.name])
-        # A product that is lost may come back with other values, from another device.
-        causes = [name for name in step.after if name in changing]
-        if folder is not None and causes:
-            folder, state = None, f"recomputing, because {causes[0]} is"
-        if folder is None and (step.gpu or causes):
-            changing.add(step.name)
-        found[step.name] = folder, state
+        name, recipe = step.name, recipes[step.name]
+        # A product that was lost may come back with other values, from another device.
+        causes = [
+            each
+            for each in found
+            if name in _learned_from(each, steps) and found[each][0] != writer.root / each
+        ]
+        folder, state = writer.find(name, recipe, published=not causes)
+        if causes and (folder is None or any(found[each][0] is None for each in causes)):
+            folder, state = (
+                None,
+                writer.find(name, recipe)[1].replace(
+                    "up to date", f"recomputing, because {causes[0]} is"
+                ),
+            )
+        found[name] = folder, state
     return found
+
+
+def _learned_from(name: str, steps: Sequence[Step]) -> list[str]:
+    """All that follows from a product, if that one is not the same each time."""
+    family = [step.name for step in steps if step.name == name and step.gpu != "never"]
+    for step in steps:
+        family += [step.name] * any(each in family for each in step.after)
+    return family[1:]
+
+
+def _device_wanted(steps: Sequence[Step], options: RunOptions) -> str:
+    device = str(getattr(options, "device", "cpu"))
+    takers = ("if present", "on request") if device == "cuda" else ("if present",)
+    return device if any(step.gpu in takers for step in steps) else "cpu"
 
 
 def _recipes(steps: Sequence[Step]) -> dict[str, Recipe]:

@@ -81,7 +81,7 @@ class _Stages:
                 settings,
                 [*identify("train", options.train), *maps],
                 ["cube", "bands"],
-                gpu=True,
+                gpu="if present" if options.method == "paper" else "on request",
             )
         applied = {"seed": options.seed, "neighbours": options.neighbours}
         return [

@@ -209,12 +209,14 @@ def _train(spectra: Array, view: str, options: SegmentOptions, context: Context)
     sample = CheckpointFile(context.scratch / "sample.npz")
     sample.save({"spectra": spectra})
     jobs = [
-        partial(_train_one, sample, view, options.part(VaeSettings), size, place.device(i))
-        for i, size in enumerate(options.latent_sizes())
+        partial(_train_one, sample, view, options.part(VaeSettings), size, place.device)
+        for size in options.latent_sizes()
     ]
     trained = place.engine.call_each(jobs, "training the VAE")
     best = min(trained, key=lambda each: each.losses[1, -1])
-    return _Sweep(best.vae, {each.vae.latent: each.losses for each in trained}, place.backend)
+    return _Sweep(
+        best.vae, {each.vae.latent: each.losses for each in trained}, {"device": place.device}
+    )
 
 
 def _train_one(

@@ -1,15 +1,19 @@
 """Both workflows through a real Slurm."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
+import time
 
 import psutil
 import pytest
 import xarray as xr
 
 import sift_dask as sift
+from sift_dask.compute.progress import Reporter
+from sift_dask.compute.schedulers import start_engine
 from sift_dask.simulate.population import CLASSES, survey
 
 PARTITIONS = '[cpu]\nqueue = "cpu"\nmax_jobs = 2\n[gpu]\nqueue = "gpu"\nmax_jobs = 1\n'
@@ -17,7 +21,9 @@ PARTITIONS = '[cpu]\nqueue = "cpu"\nmax_jobs = 2\n[gpu]\nqueue = "gpu"\nmax_jobs
 
 def start(*arguments):
     command = [sys.executable, "-m", "sift_dask", *map(str, arguments)]
-    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    return subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, start_new_session=True
+    )
 
 
 def finish(process):
@@ -107,12 +113,16 @@ def test_a_job_that_cannot_start_python_says_why(events, store, profile, squeue)
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
-def test_no_job_or_key_outlives_an_interruption(events, store, profile, squeue, until, ending):
-    site = profile(rest='directives = ["--hold"]')
-    run = start("cube", events, "-o", store, "--scheduler", site)
+def test_no_job_or_key_outlives_an_interruption(store, profile, squeue, until, ending):
+    """As from a terminal, to every process of the group, and amid the submissions."""
+    site, sky = profile(rest='directives = ["--hold"]\nmax_jobs = 50'), store.parent / "sky"
+    sky.mkdir()
+    for i in range(1600):
+        (sky / f"{i}.fits").write_text(str(i))
+    run = start("mosaic", f"--band=a={sky}", "-o", store, "--scheduler", site)
     until(squeue)
     assert list(store.rglob("*.pem"))
-    run.send_signal(ending)
+    os.killpg(run.pid, ending)
     status, said = finish(run)
     assert status == 130, said
     assert not squeue()
@@ -175,3 +185,24 @@ def test_short_lived_workers_and_a_restart_redo_no_batch(tmp_path, store, profil
         quiet=True,
     )
     assert_same(store, expected)
+
+
+def test_a_job_that_vanishes_is_not_waited_for(events, store, profile, squeue):
+    with pytest.raises(sift.ComputeError, match="left no output"):
+        sift.cube(events, store, scheduler=profile(rest='setup = ["kill -9 $$"]'), quiet=True)
+
+
+def test_networks_spread_over_the_gpu_jobs(profile, squeue, tmp_path):
+    def meet(progress):
+        """Returns once two jobs are at work together."""
+        (tmp_path / f"job-{os.environ['SLURM_JOB_ID']}").touch()
+        for _ in range(400):
+            if len(list(tmp_path.glob("job-*"))) > 1:
+                break
+            time.sleep(0.1)
+        return os.environ["SLURM_JOB_ID"]
+
+    site = profile(rest='[gpu]\nqueue = "gpu"\ncores = 4\nmax_jobs = 2')
+    with start_engine(str(site), Reporter(quiet=True), tmp_path / "keys") as engine:
+        engine.gpu.ask(int)
+        assert len(set(engine.gpu.call_each([meet] * 2, ""))) == 2
