@@ -47,7 +47,7 @@ def tiles_and_grid(folder: Path, across: int, side: int) -> tuple[list[Path], Pa
     return paths, folder / "swarp.head"
 
 
-def our_mosaic(folder: Path, grid: Path) -> Cost:
+def our_mosaic(folder: Path, grid: Path, *flags: str) -> Cost:
     store = folder / "mosaic.zarr"
     cost = process(
         [
@@ -60,10 +60,11 @@ def our_mosaic(folder: Path, grid: Path) -> Cost:
             "-o",
             store,
             "--quiet",
+            *flags,
         ],
         store,
     )
-    print(f"sift mosaic, with its report {cost}")
+    print(f"sift mosaic {' '.join(flags):16} {cost}")
     return cost
 
 
@@ -94,6 +95,8 @@ def mosaic(folder: Path) -> None:
     print(f"SWarp, bilinear              {theirs}")
     target("speed over SWarp", theirs.seconds / ours.seconds, least=5)
     target("peak memory in GB", ours.gigabytes, most=1.5)
+    bare = our_mosaic(folder, grid, "--no-report")
+    print(f"speed over SWarp without the report: {theirs.seconds / bare.seconds:.2f}")
 
     result = (
         sift.open(folder / "mosaic.zarr")["mosaic"]

@@ -90,6 +90,10 @@ class Cluster(Engine):
             try:
                 self._attempt(graph, list(dict.fromkeys(keys)), results, update)
                 return [results[key] for key in keys]
+            except ModuleNotFoundError as error:
+                raise ComputeError(
+                    f"a worker lacks {error.name}. Install it where the workers run"
+                ) from error
             except KilledWorker:
                 fruitless = 0 if len(results) > before else fruitless + 1
             if fruitless >= _FRUITLESS_ATTEMPTS:

@@ -21,7 +21,8 @@ from sift_dask.store.writer import DATA_ROLE
 from sift_dask.workflows.dry_run import Cost
 from sift_dask.workflows.estimates import cluster_costs
 from sift_dask.workflows.options import ClusterOptions, PopulationOptions
-from sift_dask.workflows.run import Context, Step, copied_step, run_workflow
+from sift_dask.workflows.run import run_workflow
+from sift_dask.workflows.steps import Context, Step, copied_step
 
 if TYPE_CHECKING:
     from sift_dask.clustering.libraries import Library

@@ -26,7 +26,8 @@ from sift_dask.store.reading import open_product, product_input
 from sift_dask.store.writer import DATA_ROLE
 from sift_dask.workflows.estimates import cube_cost
 from sift_dask.workflows.options import CubeOptions
-from sift_dask.workflows.run import Context, Step, run_workflow
+from sift_dask.workflows.run import run_workflow
+from sift_dask.workflows.steps import Context, Step
 
 Source = Path | xr.Dataset | xr.DataArray
 Inputs = str | os.PathLike[str] | xr.Dataset | xr.DataArray | xr.DataTree | Sequence[Any]

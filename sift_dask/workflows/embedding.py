@@ -25,7 +25,7 @@ from sift_dask.models.training import Watch
 from sift_dask.store.checkpoint import CheckpointFile
 from sift_dask.store.reading import read_window
 from sift_dask.workflows.options import PopulationOptions
-from sift_dask.workflows.run import Context
+from sift_dask.workflows.steps import Context
 
 MIN_SOURCES = 3
 _SCALED_VALUES = 2**20

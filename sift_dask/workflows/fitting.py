@@ -31,7 +31,8 @@ from sift_dask.spectra.settings import ExtractionSettings, LineSettings
 from sift_dask.store.provenance import Input
 from sift_dask.store.writer import DATA_ROLE
 from sift_dask.workflows.options import FitOptions, SegmentOptions
-from sift_dask.workflows.run import Context, Step, run_workflow
+from sift_dask.workflows.run import run_workflow
+from sift_dask.workflows.steps import Context, Step
 
 OPTIONAL = ("response", "regions", "lines", "region_lines")
 """The products that a run drops, if it is not asked for them again."""

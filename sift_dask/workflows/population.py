@@ -13,7 +13,8 @@ from sift_dask.workflows.cluster import cluster_steps
 from sift_dask.workflows.dry_run import Cost
 from sift_dask.workflows.estimates import cluster_costs, embedding_costs
 from sift_dask.workflows.options import PopulationOptions
-from sift_dask.workflows.run import Context, Step, copied_step, run_workflow
+from sift_dask.workflows.run import run_workflow
+from sift_dask.workflows.steps import Context, Step, copied_step
 from sift_dask.workflows.survey import cutout_costs, cutout_steps
 
 

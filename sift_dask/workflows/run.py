@@ -1,54 +1,27 @@
 """Take a workflow's steps in order: keep what is up to date, and compute the rest."""
 
 import os
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal
 
 import xarray as xr
 
-from sift_dask.compute.engine import Engine
 from sift_dask.compute.progress import Reporter
 from sift_dask.compute.schedulers import start_engine
 from sift_dask.core.errors import StoreError
 from sift_dask.core.schema import PRODUCTS
 from sift_dask.store.layout import QUEUE
-from sift_dask.store.provenance import Input, Recipe
 from sift_dask.store.reading import (
     finished_products,
-    open_model_product,
     open_product,
     open_store,
-    product_input,
     stale_products,
 )
 from sift_dask.store.writer import DATA_ROLE, Writer, check_destination, lock_store
 from sift_dask.workflows.dry_run import Estimate, describe_run
 from sift_dask.workflows.options import RunOptions
 from sift_dask.workflows.report import check_report_path, refresh_report
-
-
-@dataclass(frozen=True)
-class Context:
-    """What a step may use."""
-
-    products: dict[str, xr.Dataset]
-    engine: Engine
-    scratch: Path
-
-
-@dataclass(frozen=True)
-class Step:
-    """One product, and all that decides its values."""
-
-    name: str
-    build: Callable[[Context], xr.Dataset]
-    settings: dict[str, Any]
-    inputs: Sequence[Input] = ()
-    after: Sequence[str] = ()
-    gpu: Literal["never", "on request", "if present"] = "never"
-    """When it takes one. A step that may take one can give other values each time."""
+from sift_dask.workflows.steps import Context, Step, find_products, learned_from, recipes_of
 
 
 def run_workflow(
@@ -69,7 +42,7 @@ def run_workflow(
         check_destination(root)
         writer = Writer(root)
         _check_owner(writer, steps, options)
-        found = _find(writer, steps)
+        found = find_products(writer, steps)
         print("\n".join(describe_run(root, found, estimate, options)))
         return xr.DataTree()
     _run_steps(root, steps, options, optional)
@@ -94,19 +67,19 @@ def _store_path(store: str | os.PathLike[str]) -> Path:
 def _run_steps(
     root: Path, steps: Sequence[Step], options: RunOptions, optional: Sequence[str]
 ) -> None:
-    reporter, recipes = Reporter(quiet=options.quiet), _recipes(steps)
+    reporter, recipes = Reporter(quiet=options.quiet), recipes_of(steps)
     with (
         lock_store(root) as writer,
         start_engine(options.scheduler, reporter, root / QUEUE) as engine,
     ):
         replacing = _check_owner(writer, steps, options)
-        found = _find(writer, steps)
+        found = find_products(writer, steps)
         engine.expect_gpu(_device_wanted([s for s in steps if found[s.name][0] is None], options))
         folders: dict[str, Path] = {}
         for step in steps:
             recipe, (folder, state) = recipes[step.name], found[step.name]
             reporter.say(f"{step.name}: {state}")
-            followers = _learned_from(step.name, steps)
+            followers = learned_from(step.name, steps)
             if folder is None:
                 for name in followers:
                     writer.discard(name, recipes[name])
@@ -126,49 +99,10 @@ def _run_steps(
             reporter.say(f"Now out of date, until their command runs again: {', '.join(stale)}")
 
 
-def _find(writer: Writer, steps: Sequence[Step]) -> dict[str, tuple[Path | None, str]]:
-    """Each product's folder, if it can be kept, and its state in words."""
-    recipes, found = _recipes(steps), dict[str, tuple[Path | None, str]]()
-    for step in steps:
-        name, recipe = step.name, recipes[step.name]
-        # A product that was lost may come back with other values, from another device.
-        causes = [
-            each
-            for each in found
-            if name in _learned_from(each, steps) and found[each][0] != writer.root / each
-        ]
-        folder, state = writer.find(name, recipe, published=not causes)
-        if causes and (folder is None or any(found[each][0] is None for each in causes)):
-            folder, state = (
-                None,
-                writer.find(name, recipe)[1].replace(
-                    "up to date", f"recomputing, because {causes[0]} is"
-                ),
-            )
-        found[name] = folder, state
-    return found
-
-
-def _learned_from(name: str, steps: Sequence[Step]) -> list[str]:
-    """All that follows from a product, if that one is not the same each time."""
-    family = [step.name for step in steps if step.name == name and step.gpu != "never"]
-    for step in steps:
-        family += [step.name] * any(each in family for each in step.after)
-    return family[1:]
-
-
 def _device_wanted(steps: Sequence[Step], options: RunOptions) -> str:
     device = str(getattr(options, "device", "cpu"))
     takers = ("if present", "on request") if device == "cuda" else ("if present",)
     return device if any(step.gpu in takers for step in steps) else "cpu"
-
-
-def _recipes(steps: Sequence[Step]) -> dict[str, Recipe]:
-    recipes: dict[str, Recipe] = {}
-    for step in steps:
-        after = {name: recipes[name].key for name in step.after}
-        recipes[step.name] = Recipe(settings=step.settings, inputs=list(step.inputs), after=after)
-    return recipes
 
 
 def _check_owner(writer: Writer, steps: Sequence[Step], options: RunOptions) -> bool:
@@ -182,13 +116,3 @@ def _check_owner(writer: Writer, steps: Sequence[Step], options: RunOptions) -> 
             "Choose another -o, or replace it with --overwrite"
         )
     return bool(others)
-
-
-def copied_step(store: str, name: str) -> Step:
-    """A product that is taken as it is from the store that `--model` names."""
-    return Step(
-        name,
-        lambda _: open_model_product(store, name).compute(),
-        {},
-        [product_input("model", store, name)],
-    )

@@ -28,7 +28,8 @@ from sift_dask.workflows.dry_run import Cost
 from sift_dask.workflows.estimates import cube_cost, segment_costs
 from sift_dask.workflows.fitting import OPTIONAL, Extraction
 from sift_dask.workflows.options import SegmentOptions
-from sift_dask.workflows.run import Context, Step, run_workflow
+from sift_dask.workflows.run import run_workflow
+from sift_dask.workflows.steps import Context, Step
 
 
 def segment(inputs: Inputs, store: str | os.PathLike[str], **options: Any) -> xr.DataTree:

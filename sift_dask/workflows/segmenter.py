@@ -26,7 +26,7 @@ from sift_dask.models.training import Watch
 from sift_dask.models.vae import Trained, Vae, train_vae
 from sift_dask.store.checkpoint import CheckpointFile
 from sift_dask.workflows.options import SegmentOptions
-from sift_dask.workflows.run import Context
+from sift_dask.workflows.steps import Context
 
 MIN_PIXELS = 16
 

@@ -33,7 +33,8 @@ from sift_dask.store.writer import DATA_ROLE
 from sift_dask.workflows.dry_run import Cost
 from sift_dask.workflows.estimates import cutouts_cost, mosaic_cost, tiles_cost
 from sift_dask.workflows.options import CutoutOptions, MosaicOptions
-from sift_dask.workflows.run import Context, Step, run_workflow
+from sift_dask.workflows.run import run_workflow
+from sift_dask.workflows.steps import Context, Step
 
 _TILE_HASH_LIMIT = 2**20
 """A survey is too large to read just to see whether it has changed."""

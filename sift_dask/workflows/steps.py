@@ -1,0 +1,83 @@
+"""The steps of a workflow, and which of their products a store already has."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import xarray as xr
+
+from sift_dask.compute.engine import Engine
+from sift_dask.store.provenance import Input, Recipe
+from sift_dask.store.reading import (
+    open_model_product,
+    product_input,
+)
+from sift_dask.store.writer import Writer
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a step may use."""
+
+    products: dict[str, xr.Dataset]
+    engine: Engine
+    scratch: Path
+
+
+@dataclass(frozen=True)
+class Step:
+    """One product, and all that decides its values."""
+
+    name: str
+    build: Callable[[Context], xr.Dataset]
+    settings: dict[str, Any]
+    inputs: Sequence[Input] = ()
+    after: Sequence[str] = ()
+    gpu: Literal["never", "on request", "if present"] = "never"
+    """When it takes one. A step that may take one can give other values each time."""
+
+
+def copied_step(store: str, name: str) -> Step:
+    """A product that is taken as it is from the store that `--model` names."""
+    return Step(
+        name,
+        lambda _: open_model_product(store, name).compute(),
+        {},
+        [product_input("model", store, name)],
+    )
+
+
+def recipes_of(steps: Sequence[Step]) -> dict[str, Recipe]:
+    recipes: dict[str, Recipe] = {}
+    for step in steps:
+        after = {name: recipes[name].key for name in step.after}
+        recipes[step.name] = Recipe(settings=step.settings, inputs=list(step.inputs), after=after)
+    return recipes
+
+
+def find_products(writer: Writer, steps: Sequence[Step]) -> dict[str, tuple[Path | None, str]]:
+    """Each product's folder, if it can be kept, and its state in words."""
+    recipes, found = recipes_of(steps), dict[str, tuple[Path | None, str]]()
+    for step in steps:
+        name, recipe = step.name, recipes[step.name]
+        # A product that was lost may come back with other values, from another device.
+        causes = [
+            each
+            for each in found
+            if name in learned_from(each, steps) and found[each][0] != writer.root / each
+        ]
+        folder, state = writer.find(name, recipe, published=not causes)
+        if causes and (folder is None or any(found[each][0] is None for each in causes)):
+            held, state = writer.find(name, recipe)
+            folder, state = None, f"recomputing, because {causes[0]} is" if held else state
+        found[name] = folder, state
+    return found
+
+
+def learned_from(name: str, steps: Sequence[Step]) -> list[str]:
+    """All that follows from a product, if that one is not the same each time."""
+    family = [step.name for step in steps if step.name == name and step.gpu != "never"]
+    for step in steps:
+        family += [step.name] * any(each in family for each in step.after)
+    return family[1:]
