@@ -160,8 +160,7 @@ def workers(folder: Path) -> None:
     print(
         f"The Galactic plane, 360 x 2 degrees at 1.5 arcsec in three bands, is {tasks:,} tasks. At "
         f"{each * 1e3:.0f} ms each on 100 workers, and {overhead * 1e3:.1f} ms each in the "
-        "scheduler: "
-        f"{tasks * (each / 100 + overhead):.0f} s, if the disks keep up."
+        f"scheduler: {tasks * (each / 100 + overhead):.0f} s, if the disks keep up."
     )
 
 

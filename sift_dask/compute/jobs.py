@@ -55,7 +55,12 @@ _LISTS = {
     "lsf": ["bjobs", "-u", "{user}"],
     "htcondor": ["condor_q", "-af", "ClusterId"],
 }
-_NO_OUTPUT = {"pbs": ["-o /dev/null", "-e /dev/null"], "htcondor": []}
+_ALWAYS = {
+    "pbs": ["-o /dev/null", "-e /dev/null"],
+    "sge": ["-o /dev/null", "-S /bin/bash"],
+    "htcondor": [],
+}
+"""A job keeps its own log. Grid Engine would read the script with csh."""
 
 
 @dataclass(frozen=True)
@@ -201,7 +206,7 @@ def _queue_options(kind: Kind) -> dict[str, Any]:
     asked = any(word in each.lower() for each in jobs.directives for word in ("gpu", "gres"))
     needs_gpu = kind.name == "gpu" and not asked
     directives = [
-        *_NO_OUTPUT.get(system, ["-o /dev/null"]),
+        *_ALWAYS.get(system, ["-o /dev/null"]),
         *_ONE_GPU.get(system, []) * needs_gpu,
         *jobs.directives,
     ]

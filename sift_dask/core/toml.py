@@ -22,8 +22,7 @@ def read_toml(path: Path) -> dict[str, Any]:
         shown = ascii(text.split("\n")[int(line[1]) - 1][:80]) if line else "its last line"
         raise InputError(
             f"{path} is not TOML: {error}, in {shown}. Use plain quotes, spaces and minus signs, "
-            "and "
-            "decimal points"
+            "and decimal points"
         ) from None
 
 

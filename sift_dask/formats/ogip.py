@@ -129,8 +129,7 @@ def check_telescope(file: FitsFile, spectrum: Spectrum) -> None:
     if own and theirs and own != theirs:
         raise InputError(
             f"{file.name} is for {theirs}, and {spectrum.name} is from {own}. Give the spectrum's "
-            "own "
-            "file, or mend TELESCOP"
+            "own file, or mend TELESCOP"
         )
 
 

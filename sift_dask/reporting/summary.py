@@ -121,9 +121,7 @@ def cutouts_summary(cutouts: xr.Dataset) -> str:
     flagged = [f"{count:,} {reason}" for reason, count in status.most_common() if reason != "ok"]
     return (
         f"{counted(cutouts.sizes['source'], 'source')} in {', '.join(cutouts.band.values)}: "
-        f"{size} x "
-        f"{size} pixels, "
-        f"{_smoothing(cutouts)}. {(usable := int(cutouts.usable.sum())):,} "
+        f"{size} x {size} pixels, {_smoothing(cutouts)}. {(usable := int(cutouts.usable.sum())):,} "
         f"{'is' if usable == 1 else 'are'} usable."
     ) + f" Flagged: {shortened(flagged, ' | ')}." * bool(flagged)
 
@@ -167,8 +165,7 @@ def clusters_summary(clusters: xr.Dataset) -> str:
     doubt = " No significant clusters: these may be chance." * (not clusters.attrs["significant"])
     return (
         f"{counted(usable.sum(), 'source')} fall into "
-        f"{counted(len(np.unique(label[label >= 0])), 'cluster')} "
-        f"({sizes or 'none'}) and "
+        f"{counted(len(np.unique(label[label >= 0])), 'cluster')} ({sizes or 'none'}) and "
         f"{counted(np.sum(usable & (label < 0)), 'outlier')}.{doubt}{left_out}"
     )
 

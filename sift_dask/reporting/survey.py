@@ -35,8 +35,7 @@ def cutouts_page(run: xr.DataTree, store: str) -> Page:
     if cutouts.usable.any():
         caption = (
             f"Up to {_SHEET} usable sources, from all through the catalogue, each band scaled by "
-            "itself. "
-            f"{colour_key(cutouts)} Outlines mark compact sources, and grey is unobserved."
+            f"itself. {colour_key(cutouts)} Outlines mark compact sources, and grey is unobserved."
         )
         blocks.append(
             Panel("contact_sheet", "Contact sheet", caption, partial(_contact_sheet, cutouts))

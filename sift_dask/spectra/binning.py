@@ -125,8 +125,7 @@ def _channels(tasks: list[list[Rows]], settings: CubeSettings, map: Map) -> Chan
         ):
             raise InputError(
                 f"{lists[0].name} ({missions[0].name}) and {other.name} ({other.mission.name}) "
-                "have "
-                "different channels. Bin them apart, or choose one width with --channel-width"
+                "have different channels. Bin them apart, or choose one width with --channel-width"
             )
     open_ended = [rows for own in tasks for rows in own if not rows.plane.events.mission.channels]
     tops = [each.first_edge + each.channel * each.channels for each in missions]

@@ -116,8 +116,7 @@ def binning_factor(cube: Cube, pixel: float | None) -> int:
     if ratio > max(cube.grid.shape) + 0.5:
         raise InputError(
             f"{cube.name} is {max(cube.grid.shape) * cube.grid.pixel:.4g} arcsec across, which is "
-            "less "
-            "than one --pixel. Check its unit"
+            "less than one --pixel. Check its unit"
         )
     return round(ratio)
 
@@ -126,7 +125,7 @@ def _is_per_pixel(units: str) -> bool:
     """Whether values are amounts in a pixel, which add up, rather than surface brightness."""
     text = units.lower()
     amount = re.match(r"[^a-z]*(counts?|cts?|ph(otons?)?|[mukn]?jy|erg|w)\b", text)
-    return "pix" in text or bool(amount and not re.search("sr|ster|beam|bm|arc|deg|rad", text))
+    return "pix" in text or bool(amount and not re.search(r"sr|ster|beam|/bm?\b|arc|deg|rad", text))
 
 
 def _fitted(name: Path, counts: Array) -> Array:
@@ -147,8 +146,7 @@ def _holds_counts(cube: Cube, census: Census, settings: CubeSettings) -> bool:
     if settings.values == "counts" and not census.whole_numbers:
         raise InputError(
             f"{cube.name} holds fractions, negative values or some over 2^31, which are not "
-            "counts. "
-            "Drop --values counts"
+            "counts. Drop --values counts"
         )
     if settings.values != "auto":
         return settings.values == "counts"
