@@ -166,6 +166,28 @@ def test_a_featureless_spectrum_gives_only_upper_limits():
     assert abs(lines.goodness.mean()) < 1
 
 
+def test_absent_lines_average_to_zero_in_spectra_of_under_a_count_a_channel():
+    counts = np.random.default_rng(3).poisson(500 * count_rates(CCD, {}), (60, 1024))
+    absent = [{"name": str(each), "energy": each} for each in (4, 5, 6, 7)]
+    lines = fitted(counts, 500, lines=absent)
+    assert (lines.status == "converged").all()
+    assert (lines.model.fillna(1) > 0).all()
+    # Its standard error is 0.07.
+    assert abs(lines.flux.mean("category") / lines.flux.std("category")).mean() < 0.2
+    assert (lines.flux_limit > 0).all()
+
+
+@pytest.mark.parametrize("seen", [0, 1])
+def test_a_line_in_empty_channels_has_poissons_error_and_limit(seen):
+    counts = np.random.default_rng(4).poisson(3e3 * count_rates(CCD, {}, index=8))
+    counts[np.searchsorted(CCD.channels.high, 6.5)] = seen
+    iron = fitted(counts, 3e3, lines=IRON, energy=(1, 9), detection_sigmas=8).squeeze()
+    one_count = 1 / (3e3 * count_rates(CCD, {"Fe": Gaussian(6.5, 0.05, 1)}, norm=0).sum())
+    assert iron.flux_error == pytest.approx(one_count, rel=0.05)
+    exact = special.gammaincinv(seen + 1, 0.95)
+    assert iron.flux_limit == pytest.approx(exact * one_count, rel=0.06)
+
+
 def test_an_upper_limit_holds_for_a_line_away_from_its_listed_energy():
     rates = count_rates(CCD, {"Fe": Gaussian(6.7, 0.04, 4e-5)})
     counts = np.random.default_rng(2).poisson(800 * rates, (40, 1024))

@@ -1,6 +1,6 @@
 """Fit one spectrum: find its lines, measure those that are there, and limit the rest."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,8 +25,9 @@ MIN_COUNTS = 10
 
 _LIMIT_RISE = 2.706
 """For 95%, on one side."""
-_DEEPEST = 0.5
-"""The share of the continuum and background that a negative line may take away."""
+_LIMIT_OF_NO_COUNTS = -np.log(0.05)
+_LEAST_VARIANCE = 0.5
+"""Under a negative line, as a share of the continuum and background."""
 _DEFICIT_CHANCE = 0.02
 _SCAN_STEP = 0.005
 _PROMISING = 3.0
@@ -98,7 +99,7 @@ class _Fitting:
         self._let_fluxes_go_negative()
         if not self._fit.converged or not np.isfinite(self._fit.statistic):
             return {"status": "did not converge"}
-        covariance = self._problem.covariance(self._fit.values, self._free)
+        covariance = self._covariance()
         detected = significance >= self._settings.detection_sigmas
         return {
             "status": CONVERGED,
@@ -145,7 +146,7 @@ class _Fitting:
         steps = int(model.lines[line].search / _SCAN_STEP)
         places = model.lines[line].energy * (1 + _SCAN_STEP * np.arange(-steps, steps + 1))
         shapes = model.shapes_at(line, places, values)
-        weighted = shapes / np.maximum(expected[: shapes.shape[1]], 1e-3)
+        weighted = shapes / np.maximum(expected, self._problem.floor).clip(1e-3)[: shapes.shape[1]]
         scores = np.nan_to_num(
             weighted @ residual[: shapes.shape[1]] / np.sqrt((weighted * shapes).sum(axis=1))
         )
@@ -197,15 +198,23 @@ class _Fitting:
         model, values = self._model, self._fit.values
         fluxes, slopes = np.unique(model.fluxes), model(values)[1]
         others = np.setdiff1d(model.linear, fluxes)
-        beneath, shapes = slopes[:, others] @ values[others], slopes[:, fluxes]
-        room = np.min(beneath[:, None] / shapes, axis=0, where=shapes > 0, initial=np.inf)
-        model.lower[fluxes] = -_DEEPEST * np.where(np.isfinite(room), room, 0)
-        loose = self._problem.minimise(values, self._free)
+        floor = _LEAST_VARIANCE * slopes[:, others] @ values[others]
+        lower = np.where(np.isin(np.arange(len(values)), fluxes), -np.inf, model.lower)
+        problem = replace(self._problem, lower=lower, floor=np.maximum(floor, self._problem.floor))
+        loose = problem.minimise(values, self._free)
         gain, stopped = self._fit.statistic - loose.statistic, np.sum(values[fluxes] == 0)
         if loose.converged and gain < special.chdtri(max(stopped, 1), _DEFICIT_CHANCE):
-            self._fit = loose
-        else:
-            model.lower[fluxes] = 0
+            self._problem, self._fit = problem, loose
+
+    def _covariance(self) -> Array:
+        """No flux is known to better than one count, though in empty channels Fisher's seems so."""
+        covariance, own = self._problem.covariance(self._fit.values, self._free), self._model.fluxes
+        covariance[own, own] = np.maximum(covariance[own, own], self._one_count()[own] ** 2)
+        return covariance
+
+    def _one_count(self) -> Array:
+        """Of each linear parameter, as much as gives one count."""
+        return np.asarray(1 / self._model(self._fit.values)[1].sum(axis=0))
 
     def _upper_limit(self, flux: int, error: float) -> float:
         """The looser of those at the line's listed energy, and wherever it might best hide."""
@@ -220,7 +229,9 @@ class _Fitting:
                 self._problem.held_at(best, self._free, flux, 0) if best.values[flux] < 0 else best
             )
             limits.append(self._problem.profile(start, self._free, flux, 1.6 * error, _LIMIT_RISE))
-        return float(np.max(limits))
+        # From a few counts the profile falls short of Poisson's exact limit, by about one.
+        count = self._one_count()[flux]
+        return float(np.maximum(np.max(limits) + count, _LIMIT_OF_NO_COUNTS * count))
 
     def _line_values(self, covariance: Array, detected: Array) -> dict[str, Array]:
         model, values, errors = self._model, self._fit.values, np.sqrt(covariance.diagonal())
@@ -235,7 +246,7 @@ class _Fitting:
             for flux in set(model.fluxes[~detected].tolist())
             if np.isfinite(errors[flux])
         }
-        bounded = (values <= model.lower) | (values >= model.upper)
+        bounded = (values <= self._problem.lower) | (values >= model.upper)
         found = {
             "centroid": (values[model.centroids] + model.offsets) * measured[0],
             "centroid_error": errors[model.centroids] * measured[0],
@@ -297,7 +308,11 @@ class _Fitting:
 
     def _whole(self, covariance: Array) -> dict[str, Any]:
         values, counts = self._fit.values, self._observed.counts
-        expected, slopes = (each[: len(counts)] for each in self._model(values))
+        expected, slopes = self._model(values)
+        expected, slopes = (
+            np.maximum(expected, self._problem.floor)[: len(counts)],
+            slopes[: len(counts)],
+        )
         behind = self._model.backgrounds
         norm, slope = (
             values[NORM] * PIVOT ** values[INDEX],
@@ -315,7 +330,7 @@ class _Fitting:
             "goodness": goodness(
                 counts,
                 expected,
-                int((self._free & (values > self._model.lower))[: behind.start].sum()),
+                int((self._free & (values > self._problem.lower))[: behind.start].sum()),
             ),
             "model": expected,
             "continuum": values[NORM] * slopes[:, NORM],

@@ -34,21 +34,24 @@ class Problem:
     counts: Array
     lower: Array
     upper: Array
+    floor: Array | float = _FLOOR
+    """The least variance of each count. A model that dips below it is fitted there by least
+    squares, so that it may even be negative."""
 
     def minimise(self, start: Array, free: Array, close: float = _CLOSE) -> Fit:
         values, damping = start.copy(), 1e-4
-        expected, slopes = self._evaluate(values)
-        statistic = cash(self.counts, expected)
+        statistic, expected, variance, slopes = self._evaluate(values)
         past = deque([np.inf], _STALL_STEPS)
         for _ in range(_STEPS):
-            gradient = (self.counts / expected - 1) @ slopes
+            gradient = (self.counts - expected) / variance @ slopes
             pinned = ((values <= self.lower) & (gradient < 0)) | (
                 (values >= self.upper) & (gradient > 0)
             )
             moving = np.flatnonzero(free & ~pinned & slopes.any(axis=0))
             # Between the expected and the observed curvature, which differ where counts are few.
             information, scale = _scaled_information(
-                slopes[:, moving], (expected + self.counts) / (2 * expected**2)
+                slopes[:, moving],
+                np.where(expected < variance, 1, (1 + self.counts / variance) / 2) / variance,
             )
             pull = gradient[moving] * scale
             # A parameter that the data barely hold would leap across its range, and stall the rest.
@@ -64,7 +67,7 @@ class Problem:
                 )
                 trial = trial.clip(self.lower, self.upper)
                 new = self._evaluate(trial)
-                if (better := cash(self.counts, new[0])) < statistic:
+                if (better := new[0]) < statistic:
                     break
                 damping *= 8
             else:
@@ -73,19 +76,15 @@ class Problem:
             past.append(statistic)
             if (statistic - better < close / 10 and damping < 1) or past[0] - better < _STALLED:
                 return Fit(trial, better, True)
-            values, (expected, slopes), statistic, damping = (
-                trial,
-                new,
-                better,
-                max(damping / 8, 1e-7),
-            )
+            values, damping = trial, max(damping / 8, 1e-7)
+            statistic, expected, variance, slopes = new
         return Fit(values, statistic, False)
 
     def covariance(self, values: Array, free: Array) -> Array:
         """The inverse of the Fisher information. NaN for a parameter that changes nothing."""
-        expected, slopes = self._evaluate(values)
+        *_, variance, slopes = self._evaluate(values)
         known = np.flatnonzero(free & slopes.any(axis=0))
-        information, scale = _scaled_information(slopes[:, known], 1 / expected)
+        information, scale = _scaled_information(slopes[:, known], 1 / variance)
         covariance = np.full((len(values),) * 2, np.nan)
         covariance[np.ix_(known, known)] = np.linalg.inv(
             information + 1e-12 * np.eye(len(known))
@@ -120,9 +119,12 @@ class Problem:
                 )
         return np.nan if outside is None else centre + step
 
-    def _evaluate(self, values: Array) -> tuple[Array, Array]:
+    def _evaluate(self, values: Array) -> tuple[float, Array, Array, Array]:
+        """The statistic; the expected counts and their variance; and the counts' derivatives."""
         expected, slopes = self.model(values)
-        return np.maximum(expected, _FLOOR), slopes
+        variance = np.maximum(expected, self.floor)
+        below = ((self.counts - expected) ** 2 - (self.counts - variance) ** 2) @ (1 / variance)
+        return cash(self.counts, variance) + float(below), expected, variance, slopes
 
 
 def _bounded_step(curvature: Array, pull: Array, least: Array, most: Array) -> Array:
