@@ -293,3 +293,15 @@ def test_a_gzipped_copy_is_not_counted_again(events, store, tmp_path):
 def test_one_observations_map_does_not_serve_two(data, store):
     with pytest.raises(sift.InputError, match="map of observation 0201901401"):
         binned(sorted(data.glob("xray/events/xmm_*")), store, exposure=data / XMM_MAP)
+
+
+@pytest.mark.parametrize(("ratio", "turn"), [(1.5, 0), (0.5, 0), (1, 30), (2, 0)])
+def test_whole_positions_print_no_moire_on_any_grid(tmp_path, store, ratio, turn):
+    y, x = 4077 + np.indices((40, 40), "i2").reshape(2, -1).repeat(400, axis=1)
+    path = write_events(tmp_path / "e.fits", {"X": x, "Y": y, "PI": np.full_like(x, 99)})
+    scale = ratio * ACIS_PIXEL
+    wcs = sky_wcs(("RA---TAN", "DEC--TAN"), CENTRE, (6.5, 6.5), (-scale, scale), {}, turn)
+    like = write_image(tmp_path / "like.fits", np.zeros((12, 12), "i2"), wcs)
+    image = binned(path, store, like=like).counts.sum("energy")
+    np.testing.assert_allclose(image, 400 * ratio**2, 0.08 * (ratio != 2))
+    assert binned(path, store, pixel=f"{scale}deg").counts.sum() == len(x)

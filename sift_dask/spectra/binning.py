@@ -166,7 +166,9 @@ def _extents(tasks: list[list[Rows]], map: Map) -> list[Extent]:
 
 def _extent(rows: Rows) -> Extent:
     blocks = (rows.plane.read(block) for block in rows.plane.events.blocks(rows.start, rows.stop))
-    return _union([(*_range(x), *_range(y)) for x, y in blocks])
+    low_x, high_x, low_y, high_y = _union([(*_range(x), *_range(y)) for x, y in blocks])
+    reach = rows.plane.reach
+    return low_x - reach, high_x + reach, low_y - reach, high_y + reach
 
 
 def _range(values: Array) -> tuple[float, float]:

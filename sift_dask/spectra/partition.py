@@ -25,7 +25,8 @@ UNSELECTED = "lie outside --event-energy"
 
 _CELLS = math.prod(CUBE_CHUNKS)
 _EDGE = 1e-7
-_GOLDEN = (5**0.5 - 1) / 2
+_STRIDES = 1.2207440846057596 ** -np.arange(1.0, 4)
+"""For x, y and energy. Multiples of these fill a cube evenly: the number solves g**4 = g + 1."""
 
 
 @dataclass(frozen=True)
@@ -153,6 +154,11 @@ def _locate(
     events = job.rows.plane.events
     raw_x, raw_y = job.rows.plane.read(rows)
     raw_energy = events.energy.read(rows)
+    if spread := job.rows.plane.spread(job.place):
+        raw_x, raw_y = (
+            raw + spread * (2 * _shares(axis, first_row, len(raw)) - 1)
+            for axis, raw in enumerate((raw_x, raw_y))
+        )
     with np.errstate(invalid="ignore"):
         x, y = job.place(raw_x, raw_y)
     places = [_channel(events, job.channels, raw_energy, first_row), y, x]
@@ -192,10 +198,16 @@ def _channel(events: EventList, channels: Channels, raw: Array, first_row: int) 
     else:
         # The file's channels straddle the cube's. Binned whole they would print false lines, so
         # each is spread evenly over its width.
-        channel += start + scale * (np.arange(first_row, first_row + len(raw)) * _GOLDEN % 1)
+        channel += start + scale * _shares(2, first_row, len(raw))
     return (
         np.minimum(channel, channels.count - 1, out=channel) if events.mission.overflow else channel
     )
+
+
+def _shares(axis: int, first_row: int, count: int) -> Array:
+    """For each row a place from 0 to 1, which no split into tasks changes."""
+    turns = np.arange(first_row, first_row + count) * _STRIDES[axis]
+    return np.asarray(turns - np.floor(turns))
 
 
 def _chunk_counts(shape: Sequence[int]) -> tuple[int, ...]:

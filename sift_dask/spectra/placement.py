@@ -20,6 +20,8 @@ Extent = tuple[float, float, float, float]
 _EDGE = 1e-7
 """Pixels. Rounding must not decide the side of an event that lies exactly on an edge."""
 _FIT_TOLERANCE = 1e-6
+_REACH = 0.499
+"""How far from a whole position its event may lie."""
 _UNKNOWN_SIDE = 256
 """Pixels across the field of an unknown instrument, at most."""
 
@@ -45,6 +47,19 @@ class Plane:
         """Positions that count from 1, as in FITS; NaN where an event has none."""
         x, y = self.events.x.read(rows), self.events.y.read(rows)
         return (x, y) if self.tangent is None else _gnomonic(x, y, *self.tangent)
+
+    @property
+    def reach(self) -> float:
+        """How far rounding may have moved a position."""
+        rounded = self.tangent is None and self.events.x.integer and self.events.y.integer
+        return _REACH if rounded else 0.0
+
+    def spread(self, place: Placement) -> float:
+        """How far to scatter positions, so that the file's pixels print no moire on a grid's."""
+        sides = 1 / np.abs([place.x[0], place.y[0]]) if isinstance(place, _Scaled) else None
+        return (
+            0.0 if sides is not None and np.allclose(sides, sides.round(), 1e-6, 0) else self.reach
+        )
 
 
 def fit_grid(planes: Sequence[Plane], extents: Sequence[Extent], pixel: float | None) -> Grid:
@@ -143,7 +158,7 @@ class _ThroughSky:
 
 
 def _pixel_ratio(plane: Plane, pixel: float | None, span: float) -> float:
-    """The grid's pixel in the plane's. A default is whole, since others can print a moire."""
+    """The grid's pixel in the plane's. A default is whole, so that no pixel is split."""
     native, usual = plane.sky.pixel, plane.events.mission.pixel
     if pixel is not None:
         ratio = pixel / native
