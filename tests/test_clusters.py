@@ -195,3 +195,11 @@ def test_a_model_refuses_columns_in_another_order(tmp_path, store):
     cluster(tmp_path / "a.parquet", store)
     with pytest.raises(sift.InputError, match="column c where the model has column a"):
         cluster(tmp_path / "b.parquet", tmp_path / "b.zarr", model=store)
+
+
+def test_repeated_names_of_vectors_are_numbered(tmp_path, store):
+    table = pd.DataFrame({"name": ["a", "a", "", "a #2"], "x": [0.0, 1, 5, 9], "y": [0.0, 1, 2, 3]})
+    table.to_parquet(tmp_path / "a.parquet")
+    embedding = cluster(tmp_path / "a.parquet", store).parent["embedding"]
+    assert embedding.source.values.tolist() == ["a", "a #3", "source 3", "a #2"]
+    assert sift.similar(store, "a", 1).source.item() == "a #3"

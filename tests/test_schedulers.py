@@ -50,3 +50,19 @@ def test_a_mistyped_scheduler_is_refused(events, store):
     with pytest.raises(sift.InputError, match="give threads, local"):
         sift.cube(events, store, scheduler="thread")
     assert not store.exists()
+
+
+def test_a_worker_of_another_release_is_refused(events, store, cluster):
+    def become(release):
+        from sift_dask.core import version
+
+        version.__version__ = release
+
+    with Client(cluster, set_as_default=False) as client:
+        client.run(become, "0.0.1", workers=list(client.nthreads())[:1])
+        try:
+            with pytest.raises(sift.ComputeError, match=r"has sift_dask 0\.0\.1"):
+                sift.cube(events, store, scheduler=cluster.scheduler_address, quiet=True)
+        finally:
+            client.run(become, sift.__version__)
+    assert not store.exists()

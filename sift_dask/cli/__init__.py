@@ -35,7 +35,7 @@ def run(arguments: Sequence[str]) -> int:
 
 def main() -> None:
     # Importing the scientific stack makes millions of objects, all of which live to the end.
-    gc.set_threshold(200_000)
+    gc.set_threshold(1_000_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     status = run(sys.argv[1:])

@@ -20,11 +20,12 @@ from dask.task_spec import DataNode
 from dask.utils import format_time
 from distributed import Client, KilledWorker, LocalCluster, as_completed, get_worker
 
-from sift_dask.compute.devices import gpu_count
+from sift_dask.compute.devices import gpu_count, release
 from sift_dask.compute.engine import Engine, Graph
 from sift_dask.compute.progress import Reporter, Shares, Update
 from sift_dask.compute.settings import ALLOCATOR
 from sift_dask.core.errors import ComputeError, InputError
+from sift_dask.core.version import __version__
 
 R = TypeVar("R")
 CONNECT_SECONDS = 10
@@ -46,6 +47,7 @@ class Cluster(Engine):
         self._stack = stack
         self._tasks, self._futures = 0, list[Any]()
         self._failure: Exception | None = None
+        self._vetted: set[str] = set()
         # Models and samples of a capped size are all that a graph carries.
         stack.enter_context(
             dask.config.set({"distributed.admin.large-graph-warning-threshold": "1GB"})
@@ -88,7 +90,9 @@ class Cluster(Engine):
         while True:
             before = len(results)
             try:
+                self._vet_workers()
                 self._attempt(graph, list(dict.fromkeys(keys)), results, update)
+                self._vet_workers()
                 return [results[key] for key in keys]
             except ModuleNotFoundError as error:
                 raise ComputeError(
@@ -101,6 +105,18 @@ class Cluster(Engine):
                     "workers keep dying on the same task, most likely for lack of memory or time. "
                     "Give each more (--dry-run estimates the memory); the same command resumes"
                 )
+
+    def _vet_workers(self) -> None:
+        """Another release would compute by its own methods, under this one's provenance."""
+        new = sorted(set(self.client.nthreads()) - self._vetted)
+        found = self.client.run(release, workers=new, on_error="ignore") if new else {}
+        for address, theirs in found.items():
+            if theirs != __version__:
+                raise ComputeError(
+                    f"the worker at {address} has sift_dask {theirs}, and this is {__version__}. "
+                    "Install the same where the workers run"
+                )
+        self._vetted.update(new)
 
     def _attempt(
         self, graph: Graph, keys: list[Any], results: dict[Any, Any], update: Update

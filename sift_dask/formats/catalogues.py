@@ -1,7 +1,6 @@
 """Catalogues of sources: names, positions, radii, and whatever else they hold."""
 
 import re
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +11,15 @@ from sift_dask.core.arrays import Array
 from sift_dask.core.errors import InputError
 from sift_dask.core.settings import ARCSEC
 from sift_dask.core.sky import angles, named_frame
-from sift_dask.formats.columns import NAMES, SIZES, Label, angle_name, find_positions, known_sizes
+from sift_dask.formats.columns import (
+    NAMES,
+    SIZES,
+    Label,
+    angle_name,
+    distinct_names,
+    find_positions,
+    known_sizes,
+)
 from sift_dask.formats.settings import CatalogueColumns
 from sift_dask.formats.tables import Rows, TableColumn, plain_number, read_table
 
@@ -138,17 +145,9 @@ class _Reader:
             if column is None
             else self._rows.columns[column].values.astype(str).tolist()
         )
-        names, seen, taken = [], Counter[str](), set(raw)
-        for row, text in enumerate(raw, 1):
-            name = text = text or f"source {row}"
-            while seen[name] or (name != text and name in taken):
-                seen[text] += 1
-                name = f"{text} #{seen[text]}"
-            seen[name] += 1
-            names.append(name)
-        if repeats := sum(old not in ("", new) for old, new in zip(raw, names, strict=True)):
-            self.remarks.append(f"{repeats} repeated names were numbered, as in NAME #2")
-        return np.array(names), column
+        names, remarks = distinct_names(raw)
+        self.remarks += remarks
+        return names, column
 
     def radii(self) -> Array:
         fallback = self._given.radius or np.nan

@@ -1,8 +1,13 @@
 """What a catalogue's columns mean, going by their names and units."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
+
+import numpy as np
+
+from sift_dask.core.arrays import Array
 
 _UNITS = {
     **dict.fromkeys(("deg", "degree", "degrees", "d", "°"), "deg"),
@@ -97,3 +102,19 @@ def known_sizes(labels: Sequence[Label]) -> tuple[str, int] | None:
     if {"sizemajor", "sizeminor", "sizeflag", "specindex"} <= set(words):
         return "Green's catalogue", words.index("sizemajor")
     return None
+
+
+def distinct_names(raw: list[str]) -> tuple[Array, list[str]]:
+    """A name of its own for each source, and any remark on the repeated ones."""
+    names, seen, taken = [], Counter[str](), set(raw)
+    for row, text in enumerate(raw, 1):
+        name = text = text or f"source {row}"
+        while seen[name] or (name != text and name in taken):
+            seen[text] += 1
+            name = f"{text} #{seen[text]}"
+        seen[name] += 1
+        names.append(name)
+    repeats = sum(old not in ("", new) for old, new in zip(raw, names, strict=True))
+    return np.array(names), [f"Repeated names were numbered, as in NAME #2: {repeats:,}"] * bool(
+        repeats
+    )

@@ -12,6 +12,7 @@ import xarray as xr
 from sift_dask.core.arrays import Array, Window, from_windows
 from sift_dask.core.errors import InputError
 from sift_dask.core.products import user_columns
+from sift_dask.formats.columns import distinct_names
 
 MAX_DIMS = 4096
 PARQUET = (".parquet", ".pq")
@@ -49,8 +50,13 @@ def as_vectors(name: Path, values: Any) -> xr.Dataset:
     _check(name, data)
     dataset = _dataset(da.asarray(data).rechunk(_chunks(data.shape)).astype(np.float32))
     if isinstance(values, xr.DataArray) and values.dims[0] in values.coords:
-        return dataset.assign_coords(source=values[values.dims[0]].values.astype(str))
+        return _named(dataset, values[values.dims[0]].values)
     return dataset
+
+
+def _named(dataset: xr.Dataset, names: Array) -> xr.Dataset:
+    distinct, remarks = distinct_names(names.astype(str).tolist())
+    return dataset.assign_coords(source=distinct).assign_attrs(remarks=remarks)
 
 
 @dataclass(frozen=True)
@@ -140,11 +146,11 @@ def _read_parquet(path: Path, label: str) -> xr.Dataset:
     }
     named = next((name for name in others if name.lower() in _IDENTIFIERS), None)
     dataset = as_vectors(path, values)
-    dataset = dataset.assign_coords(source=others.pop(named).astype(str)) if named else dataset
+    dataset = _named(dataset, others.pop(named)) if named else dataset
     used = f"column {lists[0]}" if lists else f"the {len(fractions)} columns {', '.join(fractions)}"
     return dataset.assign_coords(
         user_columns((name, "", each) for name, each in others.items())
     ).assign_attrs(
-        remarks=[f"The vectors are {used}"],
+        remarks=[f"The vectors are {used}", *dataset.attrs.get("remarks", [])],
         space=[] if lists else [f"column {name}" for name in fractions],
     )

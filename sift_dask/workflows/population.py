@@ -29,7 +29,7 @@ def population(
     trained = None if settings.model is None else open_model_product(str(settings.model), "encoder")
     if trained is not None:
         settings = _like_the_model(settings, trained)
-    steps, sources = cutout_steps(
+    steps, count = cutout_steps(
         path, settings, paper=settings.method == "paper", column=settings.compare
     )
 
@@ -52,6 +52,7 @@ def population(
     embedding = Step("embedding", apply, {}, after=["cutouts", "encoder"], gpu="if present")
 
     def estimate(scratch: Path) -> dict[str, Cost]:
+        sources = count()
         costs = cutout_costs(sources, settings) | embedding_costs(sources, settings)
         return costs | cluster_costs(
             sources, settings.latent or 64, costs["cutouts"].tasks, settings

@@ -36,6 +36,8 @@ class Step:
     after: Sequence[str] = ()
     gpu: Literal["never", "on request", "if present"] = "never"
     """When it takes one. A step that may take one can give other values each time."""
+    check: Callable[[], object] = lambda: None
+    """Refuses bad input before any step starts. A run with nothing to do is spared it."""
 
 
 def copied_step(store: str, name: str) -> Step:
@@ -72,6 +74,9 @@ def find_products(writer: Writer, steps: Sequence[Step]) -> dict[str, tuple[Path
             held, state = writer.find(name, recipe)
             folder, state = None, f"recomputing, because {causes[0]} is" if held else state
         found[name] = folder, state
+    if any(folder is None for folder, _ in found.values()):
+        for step in steps:
+            step.check()
     return found
 
 

@@ -3,11 +3,11 @@
 import glob
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import xarray as xr
 
@@ -36,6 +36,9 @@ from sift_dask.workflows.options import CutoutOptions, MosaicOptions
 from sift_dask.workflows.run import run_workflow
 from sift_dask.workflows.steps import Context, Step
 
+if TYPE_CHECKING:
+    from sift_dask.formats.catalogues import Catalogue
+
 _TILE_HASH_LIMIT = 2**20
 """A survey is too large to read just to see whether it has changed."""
 _MANY_SOURCES = 5000
@@ -51,7 +54,7 @@ def cutouts(
     """
     settings = CutoutOptions.parse(options)
     steps, sources = cutout_steps(Path(catalog).expanduser(), settings)
-    return run_workflow(store, steps, settings, lambda scratch: cutout_costs(sources, settings))
+    return run_workflow(store, steps, settings, lambda scratch: cutout_costs(sources(), settings))
 
 
 def mosaic(store: str | os.PathLike[str], **options: Any) -> xr.DataTree:
@@ -96,24 +99,31 @@ def cutout_costs(sources: int, options: CutoutOptions) -> dict[str, Cost]:
 
 def cutout_steps(
     catalog: Path, options: CutoutOptions, *, paper: bool = False, column: str | None = None
-) -> tuple[list[Step], int]:
-    """The steps up to `cutouts`, and the number of sources. The catalogue must have `column`."""
-    from sift_dask.formats.catalogues import read_catalogue
-    from sift_dask.imaging.cutouts import check_catalogue
-
+) -> tuple[list[Step], Callable[[], int]]:
+    """The steps up to `cutouts`, and what counts the sources. The catalogue must have `column`."""
     settings, masks = options.part(CutoutSettings), _expand("mask", options.mask)
-    inputs = [Input.of(DATA_ROLE, catalog), *_identify("mask", masks)]
-    catalogue = read_catalogue(catalog, settings)
-    if column is not None:
-        find_column(xr.Dataset(coords=user_columns(catalogue.others)), column, str(catalog))
-    check_catalogue(catalogue, len(options.band), settings, str(catalog))
-    values = settings.model_dump(mode="json", exclude={"mask"}) | {
-        "masks": {k: len(v) for k, v in masks.items()}
-    }
+
+    @cache
+    def read() -> "Catalogue":
+        from sift_dask.formats.catalogues import read_catalogue
+        from sift_dask.imaging.cutouts import check_catalogue
+
+        catalogue = read_catalogue(catalog, settings)
+        if column is not None:
+            find_column(xr.Dataset(coords=user_columns(catalogue.others)), column, str(catalog))
+        check_catalogue(catalogue, len(options.band), settings, str(catalog))
+        return catalogue
+
     step = Step(
-        "cutouts", partial(_build_cutouts, catalogue, masks, settings), values, inputs, ["tiles"]
+        "cutouts",
+        lambda context: _build_cutouts(read(), masks, settings, context),
+        settings.model_dump(mode="json", exclude={"mask"})
+        | {"masks": {k: len(v) for k, v in masks.items()}},
+        [Input.of(DATA_ROLE, catalog), *_identify("mask", masks)],
+        ["tiles"],
+        check=read,
     )
-    return [_tiles_step(options.part(TileSettings), paper=paper), step], len(catalogue.names)
+    return [_tiles_step(options.part(TileSettings), paper=paper), step], lambda: len(read().names)
 
 
 def _tiles_step(settings: TileSettings, *, paper: bool) -> Step:
@@ -156,7 +166,10 @@ def _build_mosaic(settings: MosaicSettings, context: Context) -> xr.Dataset:
 
 
 def _build_cutouts(
-    catalogue: Any, masks: Mapping[str, Sequence[Path]], settings: CutoutSettings, context: Context
+    catalogue: "Catalogue",
+    masks: Mapping[str, Sequence[Path]],
+    settings: CutoutSettings,
+    context: Context,
 ) -> xr.Dataset:
     from sift_dask.imaging.cutouts import make_cutouts, tiles_in_use
 
