@@ -163,6 +163,7 @@ def test_a_featureless_spectrum_gives_only_upper_limits():
     assert not lines.detected.any()
     assert lines.centroid.isnull().all()
     assert (lines.flux_limit > lines.flux).all()
+    assert (lines.flux_limit > 1.64 * lines.flux_error).all()
     assert abs(lines.goodness.mean()) < 1
 
 
@@ -250,6 +251,7 @@ def test_a_remnant_returns_its_planted_ratios_and_gradient(tmp_path, store, brow
         == run["lines"].flux.size
     )
     assert r"Si\_He\_alpha" in sift.export(store, "lines/flux", tmp_path / "lines.tex").read_text()
+    assert "{cccccccccc}" in sift.export(store, "lines", tmp_path / "all.tex").read_text()
     assert "lines" not in sift.segment(events, store, quiet=True, report=False).children
 
 

@@ -48,9 +48,11 @@ def write_table(dataset: xr.Dataset, path: Path, kind: str) -> None:
 
 
 def _latex_number(value: float) -> str:
+    if not np.isfinite(value):
+        return "--"
     digits, _, exponent = f"{value:.5g}".partition("e")
     power = rf"\times10^{{{int(exponent)}}}" if exponent else ""
-    return f"${digits}{power}$" if np.isfinite(value) else "--"
+    return f"${digits}{power}$"
 
 
 def _as_text(text: str, kind: str) -> str:

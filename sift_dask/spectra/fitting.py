@@ -218,13 +218,13 @@ class _Fitting:
 
     def _upper_limit(self, flux: int, error: float) -> float:
         """The looser of those at the line's listed energy, and wherever it might best hide."""
-        starts, line, limits = [self._fit], (flux - 3) // 3, []
+        # A deficit does not tighten a limit past that of a flux of zero.
+        starts, line, limits = [self._fit], (flux - 3) // 3, [_LIMIT_RISE**0.5 * error]
         if line in self._leaders() and not self._free[centroid := self._model.centroids[line]]:
             starts.append(
                 self._problem.held_at(self._fit, self._free, centroid, self._scan(line)[1])
             )
         for best in starts:
-            # From a flux that is not negative, so that a deficit does not tighten the limit.
             start = (
                 self._problem.held_at(best, self._free, flux, 0) if best.values[flux] < 0 else best
             )

@@ -21,6 +21,8 @@ FIGURES = "figures"
 
 _KINDS = {".fits": "fits", ".fit": "fits", ".csv": "csv", ".ecsv": "ecsv", ".tex": "latex"}
 _OGIP = (".pha", ".pi")
+_PRINTED = ("centroid", "width", "flux")
+"""What a page has room for, of line fits."""
 _FIGURE_KINDS = (".png", ".pdf", ".svg")
 
 
@@ -112,6 +114,12 @@ def _writer(dataset: xr.Dataset, names: list[str], path: Path) -> Callable[[Path
     if images and kind == "fits":
         write = write_cutouts if "source" in dataset.dims else write_images
         return lambda target: write(dataset, images, target)
+    if kind == "latex" and len(names) > 1 and "line" in dataset.dims:
+        names = [
+            *(each + end for each in _PRINTED for end in ("", "_error")),
+            "flux_limit",
+            "at_limit",
+        ]
     # A table has the rows of the main variable; of a product about sources, those of its catalogue.
     first = dataset[names[0]].dims
     widest = (
